@@ -1,0 +1,1 @@
+"""Fully Bayesian graphical models."""

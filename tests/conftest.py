@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of real data and outside answers, which is not part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "reference"
+    if not folder.is_dir():
+        if os.environ.get("BAYESNET_REQUIRE_REFERENCE"):
+            pytest.fail(f"{folder} is required")
+        pytest.skip("needs ../shared/reference")
+    return folder
