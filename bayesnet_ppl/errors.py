@@ -75,9 +75,7 @@ def nearest(found: object, choices: Iterable[object], cutoff: float = 0.5) -> st
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     """Refuse a value of an option that is not one of its choices."""
     if not isinstance(value, str) or value not in choices:
-        raise MethodError(
-            f"{option} must be one of {listing(choices)}, not {value!r}.{nearest(value, choices)}"
-        )
+        raise MethodError(f"{option} must be one of {listing(choices)}, not {value!r}.{nearest(value, choices)}")
 
 
 def check_count(option: str, value: object, least: int = 1) -> None:

@@ -41,9 +41,7 @@ class Column:
             try:
                 codes, values = pd.factorize(self.series)
             except TypeError:
-                raise DataError(
-                    f"Column {self.name!r} holds lists or tables; a cell takes one value."
-                ) from None
+                raise DataError(f"Column {self.name!r} holds lists or tables; a cell takes one value.") from None
             codes = codes.astype(np.min_scalar_type(-len(values) - 1))
         labels = [as_label(value) for value in values.tolist()]
         for infinity in (np.inf, -np.inf):
@@ -117,6 +115,4 @@ class Column:
         return f"row {as_label(self.series.index[first])!r}" + (f" (and {more} more)" if more > 0 else "")
 
     def _infinite(self, rows: np.ndarray) -> DataError:
-        return DataError(
-            f"Column {self.name!r} is infinite in {self.where(rows)}. Correct it or leave it empty."
-        )
+        return DataError(f"Column {self.name!r} is infinite in {self.where(rows)}. Correct it or leave it empty.")

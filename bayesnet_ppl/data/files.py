@@ -14,9 +14,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     try:
         with open(path, "rb") as file:
             packed = "gzip" if os.fspath(path).endswith(".gz") else None
-            cells = pd.read_csv(
-                file, header=None, dtype=str, keep_default_na=False, na_values=[""], compression=packed
-            )
+            cells = pd.read_csv(file, header=None, dtype=str, keep_default_na=False, na_values=[""], compression=packed)
     except (OSError, ValueError) as error:
         raise FileError(f"Cannot read {os.fspath(path)!r} as a table: {error}") from error
     frame = cells.iloc[1:].reset_index(drop=True).apply(_numbers_if_all)

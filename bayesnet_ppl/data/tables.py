@@ -43,9 +43,7 @@ class Table:
             return cls(_from_columns(data))
         if hasattr(data, "to_pandas"):
             return cls(pd.DataFrame(data.to_pandas()))
-        raise DataError(
-            f"Data must be a DataFrame, a mapping of columns or a path, not {type(data).__name__}."
-        )
+        raise DataError(f"Data must be a DataFrame, a mapping of columns or a path, not {type(data).__name__}.")
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -75,19 +73,13 @@ class Table:
         column = self[name]
         for bad, word in ((column.missing, "missing"), (column.numbers < 0, "negative")):
             if bad.any():
-                raise DataError(
-                    f"The weight {name!r} is {word} in {column.where(bad)}. Use 0 to leave a row out."
-                )
+                raise DataError(f"The weight {name!r} is {word} in {column.where(bad)}. Use 0 to leave a row out.")
         return column.numbers
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     for name, values in columns.items():
-        if (
-            isinstance(values, str | Mapping)
-            or not hasattr(values, "__len__")
-            or getattr(values, "ndim", 1) != 1
-        ):
+        if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
             raise DataError(f"Column {name!r} must be a sequence with one value per row, not {values!r:.60}.")
     lengths = {name: len(values) for name, values in columns.items()}
     if len(set(lengths.values())) > 1:
