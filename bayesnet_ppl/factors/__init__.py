@@ -1,0 +1,1 @@
+"""Exact elimination over plain arrays, batched over rows and posterior draws."""
