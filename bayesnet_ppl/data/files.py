@@ -17,7 +17,7 @@ from bayesnet_ppl.errors import FileError, LimitError
 
 type FilePath = str | os.PathLike[str]
 
-MOST_TEXT_BYTES = 100_000_000
+MOST_TEXT_BYTES = 50_000_000
 """The largest spec or network file, unpacked."""
 
 

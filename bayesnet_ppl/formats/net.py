@@ -1,0 +1,81 @@
+"""Hugin NET, for networks of discrete chance nodes."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from lark import Token, Tree
+
+from bayesnet_ppl.data.files import FilePath
+from bayesnet_ppl.formats.declarations import Potential, Variable, fault, flat_rows
+from bayesnet_ppl.formats.network import TableNetwork
+from bayesnet_ppl.formats.syntax import IDENTIFIER, PRINTABLE, check_words, line_of, parse_text, spell
+
+
+def read(path: FilePath) -> Iterator[Variable | Potential]:
+    """The file's declarations."""
+    for block in parse_text(path, "net").children:
+        if block.data == "node":
+            yield _variable(*block.children)
+        elif block.data == "potential":
+            yield _potential(*block.children)
+
+
+def _variable(kind: Token, name: Token, body: Tree[Any]) -> Variable:
+    if kind.split() not in (["node"], ["discrete", "node"]):
+        raise fault(line_of(kind), f"{str(name)!r} is a {kind}. Only discrete chance nodes can be read.")
+    states = _words(_value(body, "states"))
+    if not any(states) and (values := _words(_value(body, "state_values"))):  # numbered or interval states
+        intervals = _words(_value(body, "subtype")) == ("interval",)
+        states = tuple(map(" - ".join, itertools.pairwise(values))) if intervals else values
+    return Variable(str(name), states, line_of(name))
+
+
+def _potential(name: Token, given: Tree[Any] | None, body: Tree[Any]) -> Potential:
+    node, line = str(name), line_of(name)
+    pieces = [(_unbracketed(token), line_of(token)) for token in _value(body, "data")]
+    if not pieces:
+        raise fault(line, f"{node!r} has no `data`. If an expression gives its table, save it as numbers in Hugin.")
+    parents = tuple(map(str, given.children)) if given else ()
+    return Potential(node, parents, partial(flat_rows, node, pieces, line), line)
+
+
+def _value(body: Tree[Any], name: str) -> list[Token]:
+    found = [attribute.children for attribute in body.children if attribute.children[0] == name]
+    if len(found) > 1:
+        raise fault(line_of(found[1][0]), f"`{name}` is given twice. Remove one.")
+    return found[0][1:] if found else []
+
+
+def _unbracketed(token: Token) -> str:
+    return token.replace("(", " ").replace(")", " ")
+
+
+def _words(value: list[Token]) -> tuple[str, ...]:
+    words = []
+    for token in value:
+        words += [re.sub(r'\\(["\\])', r"\1", token[1:-1])] if token.type == "STRING" else _unbracketed(token).split()
+    return tuple(words)
+
+
+def write(network: TableNetwork) -> Iterator[str]:
+    """The file's lines."""
+    names = (IDENTIFIER.pattern, "a name takes ASCII letters, digits and underscores, and starts with no digit")
+    labels = (rf'(?:(?!["\\]){PRINTABLE})+', "it is empty, or has a double quote, a backslash or a control character")
+    check_words(network, "NET", names, labels)
+    yield "net\n{\n}"
+    for node, states in network.states.items():
+        quoted = " ".join(f'"{state}"' for state in states)
+        yield f"node {node}\n{{\n  states = ( {quoted} );\n}}"
+    for node, parents in network.parents.items():
+        given = " | " + " ".join(parents) if parents else ""
+        yield f"potential ( {node}{given} )\n{{\n  data = {_nested(network.tables[node])};\n}}"
+
+
+def _nested(table: np.ndarray) -> str:
+    return "(" + (spell(table) if table.ndim == 1 else "\n    ".join(map(_nested, table))) + ")"

@@ -1,0 +1,59 @@
+"""Read or write a network in the format that the file's extension names."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from bayesnet_ppl.data.files import MOST_TEXT_BYTES, FilePath, extension, write_text
+from bayesnet_ppl.errors import FileError, LimitError, listing, notify
+from bayesnet_ppl.formats import bif, net, xdsl, xmlbif
+from bayesnet_ppl.formats.declarations import MOST_ENTRIES, assemble, repeated
+from bayesnet_ppl.formats.network import TableNetwork
+
+_FORMATS = {".bif": bif, ".xmlbif": xmlbif, ".bifxml": xmlbif, ".xml": xmlbif, ".net": net, ".xdsl": xdsl}
+
+
+def is_network_file(path: FilePath) -> bool:
+    """Whether the extension names a network format.
+
+    >>> is_network_file("alarm.bif.gz"), is_network_file("alarm.bn")
+    (True, False)
+    """
+    return extension(path) in _FORMATS
+
+
+def read_network(path: FilePath) -> TableNetwork:
+    """The network in a file. Its labels are text."""
+    module = _format(path)
+    try:
+        return assemble(module.read(path))
+    except (FileError, LimitError) as error:
+        if str(error).startswith("line "):
+            raise type(error)(f"{path}, {error}") from None
+        raise
+
+
+def write_network(network: TableNetwork, path: FilePath) -> None:
+    """Write a network, atomically. Every probability reads back exactly."""
+    module = _format(path)
+    if sum(table.size for table in network.tables.values()) > MOST_ENTRIES:
+        raise LimitError(f"The tables hold more than {MOST_ENTRIES:,} probabilities, the limit for a network file.")
+    converted = [node for node, states in network.states.items() if not all(isinstance(s, str) for s in states)]
+    for node in converted:
+        if twice := repeated(map(str, network.states[node])):
+            raise FileError(f"Two states of {node!r} would both be written as {twice[0]!r}. Rename one.")
+    text = "\n".join(module.write(network)) + "\n"
+    if len(text.encode()) > MOST_TEXT_BYTES:
+        raise LimitError(f"The file would pass {MOST_TEXT_BYTES:,} bytes, the limit for a network file.")
+    write_text(path, text)
+    if converted:
+        notify(f"Network files hold text, so the states of {listing(converted)} were written as text.")
+
+
+def _format(path: FilePath) -> ModuleType:
+    if not is_network_file(path):
+        raise FileError(
+            f"The name {str(path)!r} gives no network format. "
+            f"End it in one of {listing(_FORMATS, quote=False)}, with or without .gz."
+        )
+    return _FORMATS[extension(path)]
