@@ -1,0 +1,136 @@
+"""Gibbs sampling of Dirichlet tables by data augmentation (Tanner and Wong, 1987, JASA 82).
+
+A sweep draws every row's gaps jointly given the tables, and then every table given the completed counts. Successive
+sweeps are correlated by the fraction of missing information, which nobody knows beforehand, so the chains are
+lengthened and thinned until the kept draws are nearly independent, or a limit on the work is reached.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.factors.completions import Completions
+from bayesnet_ppl.factors.completions_tables import TableLayout
+from bayesnet_ppl.inference.em import ascend
+from bayesnet_ppl.inference.em_tables import TableClimb
+
+WARM_UP = 100  # sweeps; the chains begin at a mode
+SLICE_WORK = 1e7  # compiled code returns this often, for Ctrl-C and the progress bar
+MOST_WORK_PER_DRAW = 3e6  # thinning stops here, but never below LEAST_THINNING_LIMIT
+LEAST_THINNING_LIMIT = 16
+MOST_KEPT_CELLS = 1 << 28
+TARGET_DRAWS_APART = 4.0  # the most kept draws that one independent draw may be worth
+RIVAL_MODE_GAP = 4.0  # a mode this close to the best, in log density, gets a chain too
+
+
+@dataclass(frozen=True)
+class GibbsRun:
+    """`draws` is (chains, draws, cells) of flat tables, `thin` sweeps apart."""
+
+    draws: np.ndarray
+    thin: int
+
+
+def starting_tables(climb: TableClimb, chains: int, restarts: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """A start for each chain: the best modes that EM finds from random points.
+
+    Modes that rival the best are not passed over, so that chains which cannot cross between them disagree openly.
+    """
+    runs = [ascend(climb.step, climb.repair, climb.start(rng), 0.01, 60) for _ in range(restarts)]
+    runs.sort(key=lambda run: -run.objective)
+    rivals = [run for run in runs if run.objective >= runs[0].objective - RIVAL_MODE_GAP]
+    return [rivals[place].point for place in np.linspace(0, len(rivals) - 1, chains).round().astype(int)]
+
+
+def sample_tables(
+    completions: Completions,
+    layout: TableLayout,
+    alpha: np.ndarray,
+    rng: np.random.Generator,
+    draws: int = 1000,
+    chains: int = 4,
+    restarts: int = 4,
+    relabel: Callable[[np.ndarray], np.ndarray] = lambda kept: kept,
+    accept: Callable[[np.ndarray], bool] = lambda kept: True,
+    progress: bool | None = False,
+) -> GibbsRun:
+    """Draw flat tables under Dirichlet(`alpha`) priors. The rows' weights must be whole numbers.
+
+    `relabel` aligns the draws before they are judged. `accept` has the last word on draws that pass the quick checks.
+    """
+    if chains * draws * len(alpha) > MOST_KEPT_CELLS:
+        raise LimitError(
+            f"Keeping {chains * draws:,} draws of {len(alpha):,} table cells passes the limit of {MOST_KEPT_CELLS:,} "
+            "numbers. Ask for fewer draws, or give the nodes with gaps and their children fewer parents."
+        )
+    starts = starting_tables(TableClimb(completions, layout, alpha), chains, restarts, rng)
+    sampler = _Chains(completions, layout, alpha, starts, rng.spawn(chains), draws)
+    most_thin = max(LEAST_THINNING_LIMIT, int(MOST_WORK_PER_DRAW / sampler.work))
+    sampler.run(0, WARM_UP, WARM_UP + 1, "Gibbs warm-up", progress)
+    thin, have, stubborn = 1, 0, 0
+    while True:
+        sampler.run(have * thin, draws * thin, thin, f"Gibbs, keeping 1 sweep in {thin}", progress)
+        kept = relabel(sampler.kept)
+        within, overall = _draws_apart(kept)
+        if overall <= TARGET_DRAWS_APART and accept(kept):
+            return GibbsRun(kept, thin)
+        stubborn += within <= TARGET_DRAWS_APART  # each chain mixes well by itself, so more of the same may not help
+        factor = min(max(2, min(math.ceil(overall / 2.5), 8)), most_thin // thin)
+        if factor < 2 or stubborn > 3:
+            return GibbsRun(kept, thin)
+        earlier = sampler.kept[:, (draws - 1) % factor :: factor].copy()
+        thin, have = thin * factor, earlier.shape[1]
+        sampler.kept[:, :have] = earlier
+
+
+class _Chains:
+    """The chains' states and kept draws. Each has its own generator, so threads and slices change no result."""
+
+    def __init__(
+        self,
+        completions: Completions,
+        layout: TableLayout,
+        alpha: np.ndarray,
+        starts: Sequence[np.ndarray],
+        rngs: Sequence[np.random.Generator],
+        draws: int,
+    ) -> None:
+        self._fixed = (completions.program, alpha + completions.known_counts, layout.row_bounds)
+        self._states = [(rng, np.log(start), start.copy()) for rng, start in zip(rngs, starts, strict=True)]
+        self.kept = np.empty((len(starts), draws, len(alpha)))
+        self.work = completions.work + 10 * len(alpha) + 4 * float(np.minimum(completions.program.weights, 12).sum())
+
+    def run(self, done: int, stop: int, thin: int, task: str, progress: bool | None) -> None:
+        from bayesnet_ppl.inference.gibbs_kernels import run_sweeps
+
+        length = math.ceil(SLICE_WORK / self.work)
+        threads = min(len(self._states), os.cpu_count() or 1)
+        with progress_bar(task, stop, progress) as advance, ThreadPoolExecutor(threads) as pool:
+            for first in range(done, stop, length):
+                last = min(first + length, stop)
+                jobs = [
+                    pool.submit(run_sweeps, *self._fixed, *state, first, last, thin, kept)
+                    for state, kept in zip(self._states, self.kept, strict=True)
+                ]
+                for job in jobs:
+                    job.result()
+                advance(last)
+
+
+def _draws_apart(kept: np.ndarray) -> tuple[float, float]:
+    """The worst cell's autocorrelation time by batch means: about each chain's own mean, and about the common one."""
+    chains, draws, cells = kept.shape
+    size = max(1, min(25, draws // 8))
+    batches = kept[:, : draws - draws % size].reshape(chains, -1, size, cells).mean(axis=2)
+    own = np.mean([chain.var(axis=0) for chain in kept], axis=0) + 1e-24
+    common = own + batches.mean(axis=1).var(axis=0)
+    within, overall = batches.var(axis=1).mean(axis=0) / own, batches.var(axis=(0, 1)) / common
+    return size * float(within.max()), size * float(overall.max())

@@ -1,0 +1,56 @@
+"""The compiled sweep of data augmentation. Importing this module loads numba."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesnet_ppl.factors.completions_kernels import add_drawn_counts, kernel
+from bayesnet_ppl.factors.completions_program import Program
+
+
+@kernel
+def draw_tables(
+    alpha: np.ndarray, row_bounds: np.ndarray, rng: np.random.Generator, logs: np.ndarray, tables: np.ndarray
+) -> None:
+    """Dirichlet draws and their logs. For a < 1, log Gamma(a) = log Gamma(a + 1) - Exponential / a cannot underflow."""
+    for row in range(len(row_bounds) - 1):
+        top = -np.inf
+        for cell in range(row_bounds[row], row_bounds[row + 1]):
+            small = alpha[cell] < 1
+            logs[cell] = np.log(rng.standard_gamma(alpha[cell] + small))
+            if small:
+                logs[cell] -= rng.standard_exponential() / alpha[cell]
+            top = max(top, logs[cell])
+        total = 0.0
+        for cell in range(row_bounds[row], row_bounds[row + 1]):
+            tables[cell] = np.exp(logs[cell] - top)
+            total += tables[cell]
+        shift = np.log(total)
+        for cell in range(row_bounds[row], row_bounds[row + 1]):
+            tables[cell] /= total
+            logs[cell] = logs[cell] - top - shift
+
+
+@kernel
+def run_sweeps(
+    program: Program,
+    alpha: np.ndarray,
+    row_bounds: np.ndarray,
+    rng: np.random.Generator,
+    logs: np.ndarray,
+    tables: np.ndarray,
+    done: int,
+    stop: int,
+    thin: int,
+    kept: np.ndarray,
+) -> None:
+    """Sweeps `done` to `stop` of a chain whose state is `tables` and their `logs`; every `thin`-th is kept."""
+    counts = np.empty(len(alpha))
+    for sweep in range(done, stop):
+        for cell in range(len(alpha)):
+            counts[cell] = alpha[cell]
+        add_drawn_counts(program, logs, tables, rng, counts)
+        draw_tables(counts, row_bounds, rng, logs, tables)
+        if (sweep + 1) % thin == 0:
+            for cell in range(len(alpha)):
+                kept[sweep // thin, cell] = tables[cell]
