@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from bayesnet_ppl.data.datafile import Origin
 from bayesnet_ppl.data.labels import MISSING, Label, Labels, as_label, in_order, unknown_state
-from bayesnet_ppl.errors import DataError
+from bayesnet_ppl.data.text import Doubt, label_doubts, number_doubt
+from bayesnet_ppl.errors import DataError, notify
 
 MOST_WHOLE_STATES = 10
 """A column of whole numbers with more distinct values than this is continuous by default."""
@@ -19,16 +23,18 @@ class Column:
 
     The Series is held, not copied: pandas copies on write, so later edits by the user do not reach it.
     `from_text` says that it was read from a text file, so declared states match its cells by their text.
+    With the file's `origin`, a cell that could be read two ways is refused when the column is used.
 
     >>> column = Column("mode", pd.Series(["car", None, "bus"]))
     >>> column.labels, column.codes(("car", "bus")).tolist()
     (('bus', 'car'), [0, -1, 1])
     """
 
-    def __init__(self, name: str, series: pd.Series, from_text: bool = False) -> None:
+    def __init__(self, name: str, series: pd.Series, from_text: bool = False, origin: Origin | None = None) -> None:
         self.name = name
         self.series = series.infer_objects() if series.dtype == object else series
         self.from_text = from_text
+        self.origin = origin
 
     def __len__(self) -> int:
         return len(self.series)
@@ -53,6 +59,7 @@ class Column:
     def labels(self) -> Labels:
         """The states that the column implies: a Categorical's levels, False and True, or sorted values."""
         values = self._factorized[1]
+        self._refuse_doubts()
         if isinstance(self.series.dtype, pd.CategoricalDtype):
             return tuple(values)
         if pd.api.types.is_bool_dtype(self.series) or (values and all(type(v) is bool for v in values)):
@@ -71,7 +78,10 @@ class Column:
         if pd.api.types.is_numeric_dtype(dtype) and not pd.api.types.is_bool_dtype(dtype):
             if self.series.iloc[:1000].nunique() > MOST_WHOLE_STATES:
                 return False
-        elif isinstance(dtype, pd.CategoricalDtype) or any(isinstance(v, str | bool) for v in self.labels):
+        elif isinstance(dtype, pd.CategoricalDtype):
+            return True
+        elif any(isinstance(v, str | bool) for v in self.labels):
+            self._question_numbers()
             return True
         return len(self.labels) <= MOST_WHOLE_STATES and all(isinstance(v, int) for v in self.labels)
 
@@ -79,7 +89,8 @@ class Column:
         """Each cell's position in `states`, or `MISSING`. The result may be a read-only view."""
         codes, values = self._factorized
         places: dict[Label, int] = {state: place for place, state in enumerate(states)}
-        spelled = {str(state): place for state, place in places.items()} if self.from_text else {}
+        spelled = _spellings(states) if self.from_text else {}
+        self._refuse_doubts(settled=spelled)
         mapping = [places.get(value, spelled.get(str(value), MISSING)) for value in values]
         for code, place in enumerate(mapping):
             if place == MISSING and (rows := codes == code).any():
@@ -101,6 +112,9 @@ class Column:
             return numbers
         codes, values = self._factorized
         if texts := [value for value in values if isinstance(value, str)]:
+            self._refuse_doubts()
+            if self.origin is not None and (doubt := number_doubt(texts, most_states=0)):
+                raise DataError(self._doubt_message(doubt))
             # Prefer to show the cell that kept the column from being numeric.
             text = texts[int(np.argmax(pd.isna(pd.to_numeric(texts, errors="coerce"))))]
             raise DataError(
@@ -110,9 +124,54 @@ class Column:
         return np.array([*values, np.nan], dtype=float)[codes]
 
     def where(self, rows: np.ndarray) -> str:
-        """Words for the first row of a mask, by the table's own index."""
+        """Words for the first row of a mask, by the file's row numbers or else the table's own index."""
         first, more = int(np.argmax(rows)), int(rows.sum()) - 1
-        return f"row {as_label(self.series.index[first])!r}" + (f" (and {more} more)" if more > 0 else "")
+        row = (
+            f"{self.origin.rows[first]} of {self.origin.path}"
+            if self.origin
+            else repr(as_label(self.series.index[first]))
+        )
+        return f"row {row}" + (f" (and {more} more)" if more > 0 else "")
+
+    @cached_property
+    def _label_doubts(self) -> list[Doubt]:
+        if self.origin is None:
+            return []
+        texts = [value for value in self._factorized[1] if isinstance(value, str)]
+        return label_doubts(texts, self.origin.readings[self.name])
+
+    def _refuse_doubts(self, settled: Container[str] = ()) -> None:
+        """Labels that are known to be states are in no doubt."""
+        for doubt in self._label_doubts:
+            if not all(label in settled for label in doubt.labels):
+                raise DataError(self._doubt_message(doubt))
+
+    def _question_numbers(self) -> None:
+        """Numbers must not become states in silence: from a file that is refused, from a frame noticed."""
+        doubt = number_doubt([str(label) for label in self.labels], MOST_WHOLE_STATES)
+        if doubt and self.origin is not None:
+            raise DataError(f"{self._doubt_message(doubt)} If these are states, declare them in the spec.")
+        if doubt and len(self.labels) > MOST_WHOLE_STATES:
+            notify(
+                f"Column {self.name!r} looks like numbers, but {doubt.labels[0]!r} is text, so it is read as "
+                f"{len(self.labels)} states. Convert it with pd.to_numeric, or to a Categorical if states are meant."
+            )
+
+    def _doubt_message(self, doubt: Doubt) -> str:
+        codes, values = self._factorized
+        where = self.where(codes == values.index(label := doubt.labels[-1]))
+        return f"Column {self.name!r} holds {label!r} in {where}, which {doubt.why}. {doubt.remedy}"
 
     def _infinite(self, rows: np.ndarray) -> DataError:
         return DataError(f"Column {self.name!r} is infinite in {self.where(rows)}. Correct it or leave it empty.")
+
+
+def _spellings(states: Labels) -> dict[str, int]:
+    """Each state's position by its text, and by the number that a file's reader makes of it: "01" arrives as 1."""
+    spelled = {str(state): place for place, state in enumerate(states)}
+    numbers: dict[str, int] = {}
+    for text, place in spelled.items():
+        with suppress(ValueError):
+            number = str(as_label(float(text)))
+            numbers[number] = MISSING if number in numbers else place
+    return numbers | spelled

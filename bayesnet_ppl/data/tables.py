@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.data.columns import Column
-from bayesnet_ppl.data.files import read_table
+from bayesnet_ppl.data.datafile import DataFile, Origin, read_data
 from bayesnet_ppl.errors import DataError, listing, nearest
 
 
@@ -21,24 +22,28 @@ class Table:
     (1, 2)
     """
 
-    def __init__(self, frame: pd.DataFrame, from_text: bool = False) -> None:
-        self.frame = frame.rename(columns=str)
+    def __init__(self, frame: pd.DataFrame, from_text: bool = False, origin: Origin | None = None) -> None:
+        frame = frame.rename(columns=str)
+        again = frame.columns.duplicated()
+        self._twice = set(frame.columns[again])
+        self.frame = frame.loc[:, ~again] if self._twice else frame
         self.from_text = from_text
+        self.origin = origin
         self.names: tuple[str, ...] = tuple(self.frame.columns)
         self._columns: dict[str, Column] = {}
-        if self.frame.columns.has_duplicates:
-            twice = self.frame.columns[self.frame.columns.duplicated()].unique()
-            raise DataError(f"The data has more than one column named {listing(twice)}. Rename or drop one.")
 
     @classmethod
     def of(cls, data: Any) -> Table:
-        """From a pandas or polars DataFrame, a mapping of columns, or a path."""
+        """From a pandas or polars DataFrame, a mapping of columns, a path, or what `read_data` returns."""
         if isinstance(data, Table):
             return data
         if isinstance(data, pd.DataFrame):
             return cls(data)
         if isinstance(data, str | os.PathLike):
-            return cls(read_table(data), from_text=True)
+            data = read_data(data)
+        if isinstance(data, DataFile):
+            frame, origin = data.load()
+            return cls(frame, origin is not None, origin)
         if isinstance(data, Mapping):
             return cls(_from_columns(data))
         if hasattr(data, "to_pandas"):
@@ -53,16 +58,41 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
-            if name not in self:
-                raise DataError(
-                    f"The data has no column {name!r}.{nearest(name, self.names)} It has {listing(self.names)}."
-                )
-            self._columns[name] = Column(name, self.frame[name], self.from_text)
+            self._check_name(name)
+            self._columns[name] = Column(name, self.frame[name], self.from_text, self.origin)
         return self._columns[name]
+
+    def _check_name(self, name: str) -> None:
+        if name in self._twice:
+            raise DataError(f"The data has more than one column named {name!r}. Rename or drop one.")
+        if name not in self:
+            raise DataError(f"The data has no column {name!r}.{self.suggestion(name)}")
+
+    def suggestion(self, name: str) -> str:
+        """Sentences, with a leading space, to follow the news that there is no column of this name."""
+        words = f"{nearest(name, self.names)} It has {listing(self.names)}."
+        if self.origin is not None:
+            for column in self.names:
+                if (found := self.frame[column].iloc[:20].astype(str).eq(name).to_numpy()).any():
+                    row = self.origin.rows[found.argmax()]
+                    return f"{words} Row {row} looks like the header: pass bn.read_data(path, header_row={row})."
+            if len(self.names) == 1:
+                return f"{words} If that is a title or several names, pass header_row= or separator= to bn.read_data."
+        return words
 
     def select(self, names: Iterable[str]) -> Table:
         """The table with only these columns."""
-        return Table(self.frame[list(names)], self.from_text)
+        names = list(dict.fromkeys(names))
+        for name in names:
+            self._check_name(name)
+        return Table(self.frame[names], self.from_text, self.origin)
+
+    def take(self, rows: np.ndarray | slice) -> Table:
+        """The table with only these rows: a mask, positions or a slice."""
+        origin = self.origin and replace(self.origin, rows=self.origin.rows[rows])
+        taken = Table(self.frame.iloc[rows], self.from_text, origin)
+        taken._twice = self._twice
+        return taken
 
     def weights(self, name: str | None) -> np.ndarray | None:
         """The row counts in the named column, checked; None if no column is named."""

@@ -7,17 +7,16 @@ import math
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
-from lark import Token, Tree
+from lark import Token
 
 from bayesnet_ppl.data.files import FilePath
 from bayesnet_ppl.data.labels import Label, unknown_state
 from bayesnet_ppl.errors import listing
 from bayesnet_ppl.formats.declarations import Family, Potential, Rows, Variable, fault, flat_rows, read_numbers
 from bayesnet_ppl.formats.network import TableNetwork
-from bayesnet_ppl.formats.syntax import IDENTIFIER, PRINTABLE, check_words, line_of, parse_text, spell
+from bayesnet_ppl.formats.syntax import IDENTIFIER, PRINTABLE, Branch, check_words, line_of, parse_text, spell
 
 _KEYWORDS = {"network", "variable", "probability", "property", "type", "discrete", "table", "default"}
 
@@ -45,15 +44,15 @@ def _word(token: Token) -> str:
     return str(token).strip('"')
 
 
-def _words(names: Tree[Any]) -> tuple[str, ...]:
+def _words(names: Branch) -> tuple[str, ...]:
     return tuple(map(_word, names.children))
 
 
-def _pieces(entry: Tree[Any]) -> list[tuple[str, int]]:
+def _pieces(entry: Branch) -> list[tuple[str, int]]:
     return [(token, line_of(token)) for token in entry.children if isinstance(token, Token)]
 
 
-def _rows(node: str, parents: tuple[str, ...], entries: list[Tree[Any]], line: int, family: Family) -> Rows:
+def _rows(node: str, parents: tuple[str, ...], entries: list[Branch], line: int, family: Family) -> Rows:
     """Lay out a flat `table`, or labelled rows in any order with a `default` for the rest."""
     kinds = [entry.data for entry in entries]
     if kinds == ["table"]:

@@ -6,15 +6,14 @@ import itertools
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
-from lark import Token, Tree
+from lark import Token
 
 from bayesnet_ppl.data.files import FilePath
 from bayesnet_ppl.formats.declarations import Potential, Variable, fault, flat_rows
 from bayesnet_ppl.formats.network import TableNetwork
-from bayesnet_ppl.formats.syntax import IDENTIFIER, PRINTABLE, check_words, line_of, parse_text, spell
+from bayesnet_ppl.formats.syntax import IDENTIFIER, PRINTABLE, Branch, check_words, line_of, parse_text, spell
 
 
 def read(path: FilePath) -> Iterator[Variable | Potential]:
@@ -26,7 +25,7 @@ def read(path: FilePath) -> Iterator[Variable | Potential]:
             yield _potential(*block.children)
 
 
-def _variable(kind: Token, name: Token, body: Tree[Any]) -> Variable:
+def _variable(kind: Token, name: Token, body: Branch) -> Variable:
     if kind.split() not in (["node"], ["discrete", "node"]):
         raise fault(line_of(kind), f"{str(name)!r} is a {kind}. Only discrete chance nodes can be read.")
     states = _words(_value(body, "states"))
@@ -36,7 +35,7 @@ def _variable(kind: Token, name: Token, body: Tree[Any]) -> Variable:
     return Variable(str(name), states, line_of(name))
 
 
-def _potential(name: Token, given: Tree[Any] | None, body: Tree[Any]) -> Potential:
+def _potential(name: Token, given: Branch | None, body: Branch) -> Potential:
     node, line = str(name), line_of(name)
     pieces = [(_unbracketed(token), line_of(token)) for token in _value(body, "data")]
     if not pieces:
@@ -45,7 +44,7 @@ def _potential(name: Token, given: Tree[Any] | None, body: Tree[Any]) -> Potenti
     return Potential(node, parents, partial(flat_rows, node, pieces, line), line)
 
 
-def _value(body: Tree[Any], name: str) -> list[Token]:
+def _value(body: Branch, name: str) -> list[Token]:
     found = [attribute.children for attribute in body.children if attribute.children[0] == name]
     if len(found) > 1:
         raise fault(line_of(found[1][0]), f"`{name}` is given twice. Remove one.")

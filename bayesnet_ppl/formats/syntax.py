@@ -12,12 +12,15 @@ from xml.parsers.expat import ErrorString
 import numpy as np
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, UnexpectedInput
 
 from bayesnet_ppl.data.files import FilePath, read_bytes, read_text
 from bayesnet_ppl.errors import FileError
 from bayesnet_ppl.formats.declarations import fault
 from bayesnet_ppl.formats.network import TableNetwork
+
+type Branch = Any
+"""A lark tree: whether each child is a token or a tree is fixed by the grammar, not by a type."""
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 PRINTABLE = r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
@@ -28,7 +31,7 @@ def _parser(grammar: str) -> Lark:
     return Lark(files(__package__).joinpath(f"{grammar}.lark").read_text("utf-8"), parser="lalr")
 
 
-def parse_text(path: FilePath, grammar: str) -> Tree[Any]:
+def parse_text(path: FilePath, grammar: str) -> Branch:
     """The file's tree under one of the grammars beside this module."""
     text = read_text(path)
     try:

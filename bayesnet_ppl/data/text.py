@@ -1,0 +1,137 @@
+"""Cells of text as numbers or labels, and what could be read two ways."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+FORMULA = r"'*[=+\-@\t\r]"
+"""How a label begins if it is written with an apostrophe in front, so that a spreadsheet keeps it as text."""
+
+_MARK = re.compile(r"na|n/a|n\.a\.|nan|null|<na>|\\n|\?+|\.+|-+|–|—|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+_NUMBER_LIKE = re.compile(r"[-+−(<>~'$€£¥ ]*[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?(\s*[%$€£¥)-]|\s+[^\d\s]{1,4})?", re.I)
+_GROUPED = r"[-+]?[1-9]\d{0,2}(\%s\d{3})+"
+
+
+def _plain_number(decimal: str) -> str:
+    return rf"[-+]?((\d+\{decimal}?\d*|\{decimal}\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column of a text file is read. None stands for an option that the user has not settled."""
+
+    missing: tuple[str, ...] | None = None
+    decimal: str | None = None
+    relabel: Mapping[str, str] = field(default_factory=dict)
+    separator: str | None = None  # None for a workbook
+
+    def clean(self, cells: pa.Array) -> pa.Array:
+        """Trimmed and relabelled cells, null where missing."""
+        if self.separator:  # quotes count after a space too, and a formula's guard comes off
+            cells = pc.replace_substring_regex(cells, r'^\s+"([^"]*)"\s*$', r"\1")
+            cells = pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1")
+        cells = pc.utf8_trim_whitespace(cells)
+        if self.relabel:
+            place = pc.index_in(cells, pa.array(self.relabel))
+            cells = pc.coalesce(pa.array(self.relabel.values()).take(place), cells)
+        return pc.if_else(pc.is_in(cells, pa.array(["", *(self.missing or ())])), None, cells)
+
+    def numbers(self, cells: pa.Array) -> pa.Array | None:
+        """Clean cells as integers or floats; None unless every one is a number."""
+        decimal = self.decimal or "."
+        thousands = "," if decimal == "." else "."
+        pattern = _plain_number(decimal)
+        if self.decimal:
+            pattern += rf"|{_GROUPED % thousands}(\{decimal}\d*)?"
+        if not _all_match(cells, pattern):
+            return None
+        if self.decimal:
+            cells = pc.replace_substring(pc.replace_substring(cells, thousands, ""), decimal, ".")
+        cells = pc.utf8_ltrim(cells, "+")
+        if not _all_match(cells, r"-?\d+"):
+            return cells.cast(pa.float64())
+        return cells.cast(pa.int64()) if _all_match(cells, r"-?\d{1,18}") else None  # longer ones are identifiers
+
+    def may_be_grouped(self, cells: pa.Array) -> bool:
+        """Whether 1.234 may mean 1234: semicolons go with the decimal comma, and no cell shows otherwise."""
+        return self.separator == ";" and not self.decimal and _all_match(cells, r"[-+]?\d+|" + _GROUPED % ".")
+
+    def typed(self, cells: pa.Array, as_text: bool = False) -> pd.Series:
+        """The column: numeric if every cell is a number, else text."""
+        coded = cells.dictionary_encode()
+        distinct = self.clean(coded.dictionary)
+        numbers = None if as_text else self.numbers(distinct)
+        if numbers is None or (numbers.type == pa.float64() and self.may_be_grouped(distinct)):
+            return pd.Series(distinct.take(coded.indices), dtype="str")
+        exact = numbers.type == pa.int64() and numbers.null_count and (pc.max(pc.abs(numbers)).as_py() or 0) > 2**53
+        return numbers.take(coded.indices).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if exact else None)
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(cells, f"^({pattern})$"), min_count=0).as_py()
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A label that could be read two ways: why, and what settles it."""
+
+    labels: tuple[str, ...]
+    why: str
+    remedy: str
+
+
+def label_doubts(labels: Sequence[str], reading: Reading) -> list[Doubt]:
+    """Marks that may stand for a missing cell, and labels that differ only in case or spacing.
+
+    >>> [doubt.labels for doubt in label_doubts(["None", "NA", "no", "No"], Reading())]
+    [('NA',), ('no', 'No')]
+    """
+    doubts = []
+    if reading.missing is None and (marks := [label for label in labels if _MARK.fullmatch(label)]):
+        remedy = f"Say which: bn.read_data(path, missing={marks}) if it is missing, missing=[] if it is a state."
+        doubts.append(Doubt(tuple(marks), "may be a state or a missing cell", remedy))
+    first_seen: dict[str, str] = {}
+    for label in labels:
+        other = first_seen.setdefault(_folded(label), label)
+        if other != label and not any(reading.relabel.get(word) == word for word in (label, other)):
+            remedy = (
+                f"Join them with bn.read_data(path, relabel={{{label!r}: {other!r}}}), "
+                f"or keep both with relabel={{{label!r}: {label!r}}}."
+            )
+            doubts.append(Doubt((other, label), f"differs from {other!r} only in case or spacing", remedy))
+    return doubts
+
+
+def _folded(label: str) -> str:
+    letters = unicodedata.normalize("NFKC", label).casefold()
+    return "".join(letter for letter in letters if not letter.isspace() and unicodedata.category(letter) != "Cf")
+
+
+def number_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
+    """Text labels that are probably a column of numbers gone wrong.
+
+    >>> number_doubt(["1,5", "2"], 10).labels, number_doubt(["0", "1", "2+"], 10)
+    (('1,5',), None)
+    """
+    alike = [label for label in labels if _NUMBER_LIKE.fullmatch(label)]
+    fractions = any(re.fullmatch(r"[-+−]?[\d.,]*[.,]\d+", label) for label in alike)
+    if 2 * len(alike) <= len(labels) or not (fractions or len(alike) > most_states):
+        return None
+    odd = [label for label in labels if not re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", label)]
+    if odd:
+        label = odd[int(np.argmin([bool(_NUMBER_LIKE.fullmatch(label)) for label in odd]))]
+        remedy = f"Write it as a plain number, or if it means missing use bn.read_data(path, missing=[{label!r}])."
+        return Doubt((label,), "keeps a column of numbers from being numeric", remedy)
+    marked = [label for label in labels if "," in label] or [label for label in labels if "." in label]
+    if not marked:
+        return Doubt((labels[0],), "is a number held as text", "Convert the column to numbers.")
+    remedy = "Name the one decimal mark that the column uses: bn.read_data(path, decimal=',') or decimal='.'."
+    return Doubt((marked[0],), "may have a decimal mark or a thousands separator", remedy)

@@ -1,0 +1,211 @@
+"""Data files as people save them: the clean file's result, or a message that names the cause."""
+
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesnet_ppl.data import datafile, sheets
+from bayesnet_ppl.data.datafile import read_data
+from bayesnet_ppl.data.export import write_table
+from bayesnet_ppl.data.files import read_text, replacing
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.errors import DataError, Error, FileError, LimitError, MethodError, Notice
+
+CLEAN = "mode,n,km\nNone,1,1.5\ncafé,2,\nTRUE,3,-20.25\n"
+FRAME = pd.DataFrame({"mode": ["None", "café", "TRUE"], "n": [1, 2, 3], "km": [1.5, np.nan, -20.25]})
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+
+    def save(content, name="data.csv"):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return folder / name
+
+    return save
+
+
+def workbook(path, **rows_by_sheet):
+    book = openpyxl.Workbook()
+    for title, rows in rows_by_sheet.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN, {}),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        (CLEAN.rstrip(), {}),
+        *[(CLEAN.replace(",", separator), {}) for separator in (";", "\t", "|", " , ", ",\xa0")],
+        ("\n,,\n" + CLEAN.replace("\n", "\n\n,,\n  \n"), {}),
+        (CLEAN.replace("\n", ",\n"), {}),
+        ('"","mode","n","km"\n"1","None",1,1.5\n"2", "café",2,\n"3","TRUE",3,-20.25\n', {}),
+        ("Trips, 2024\n\n" + CLEAN, {"header_row": 3}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (CLEAN.replace("2,\n", "2,NA\n"), {"missing": "NA"}),
+        (CLEAN.replace("2,\n", "2,-999\n"), {"missing": {"km": [-999]}}),
+        (CLEAN.replace(",", ":"), {"separator": ":"}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+)
+def test_same_result_as_the_clean_file(saved, content, options):
+    pd.testing.assert_frame_equal(read_data(saved(content), **options).to_pandas(), FRAME)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "A.CSV.GZ", "a.xlsx", "a.parquet"])
+def test_what_is_written_reads_back_and_formulas_stay_text(tmp_path, name):
+    frame = FRAME.assign(**{"=x": ["=1+1", "@a", "'-b"], "sign": ["+", "-1", 'a,"b"\nc']})
+    write_table(frame, tmp_path / name)
+    pd.testing.assert_frame_equal(Table.of(tmp_path / name).frame, frame)
+    if name == "a.csv":
+        assert "km,'=x,sign\nNone,1,1.5,'=1+1,'+\n" in (tmp_path / name).read_text("utf-8")
+    if name == "a.xlsx":
+        assert openpyxl.load_workbook(tmp_path / name).active["D2"].data_type == "s"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Trips\n" + CLEAN, "row 2.*header_row="),
+        ("Trips,,\n" + CLEAN, "row 1.*title.*header_row="),
+        ("Trips,by,mode of travel\n\n" + CLEAN, "Row 3 looks like the header.*header_row=3"),
+        ("Trips\n" + CLEAN.replace(",", ";"), "header_row="),
+        (CLEAN + " \nbus,4\n", "row 6: 'bus,4' has 2 cells"),
+        (CLEAN + "bus,4,1,5\n", "row 5.*has 4 cells"),
+        (CLEAN + CLEAN, "row 5 repeats"),
+        (CLEAN.replace("n,km", "km,km"), "more than one column named 'km'"),
+        (CLEAN + "\n \nbus,4,NA\n", r"'NA' in row 7 .*missing=\['NA'\]"),
+        (CLEAN + "bus,4,far\n", r"'far' in row 5 .*missing=\['far'\]"),
+        (CLEAN + "bus,4,12 km\n", "'12 km' in row 5"),
+        (CLEAN.replace(",", ";").replace(".", ","), "'-20,25' in row 4 .*decimal=','"),
+        ("a;km\nx;1.234\ny;12\n", "'1.234' in row 2 .*decimal="),
+        ("km\n" + "".join(f"{n}%\n" for n in range(20)), "plain number"),
+        (CLEAN.encode("cp1252"), "encoding='cp1252'"),
+        (CLEAN.encode("utf-16"), "encoding='utf-16'"),
+        ("", "no header"),
+    ],
+)
+def test_a_message_names_the_cause(saved, content, message):
+    with pytest.raises(Error, match=message):
+        Table.of(saved(content))["km"].is_discrete  # noqa: B018
+
+
+def test_doubts_wait_until_the_column_is_used_and_states_settle_them(saved):
+    path = saved("ok,region,answer,twice,twice\n1,NA,yes,1,2\n2,EU,Yes,1,2\n")
+    table = Table.of(path)
+    assert table["ok"].labels == (1, 2)
+    for use in (lambda column: column.labels, lambda column: column.codes(("EU",)), lambda column: column.numbers):
+        with pytest.raises(DataError, match="state or a missing cell"):
+            use(table.select(["region"])["region"])
+    with pytest.raises(DataError, match=r"row 3 .*relabel=\{'Yes': 'yes'\}"):
+        table["answer"].codes(("yes", "no"))
+    assert table["region"].codes(("EU", "NA")).tolist() == [1, 0]
+    assert table["answer"].codes(("Yes", "yes")).tolist() == [1, 0]
+    assert Table.of(read_data(path, missing=[]))["region"].labels == ("EU", "NA")
+    assert Table.of(read_data(path, relabel={"Yes": "yes"}))["answer"].labels == ("yes",)
+    assert Table.of(read_data(path, relabel={"Yes": "Yes"}))["answer"].labels == ("Yes", "yes")
+
+
+def test_numbers_keep_their_value(saved):
+    path = saved('id,km,code\n9007199254740993,"1,234.5",01\n,+2e3,02\n9007199254740992,0.1,02\n')
+    table = Table.of(read_data(path, decimal="."))
+    assert table["id"].labels == (2**53, 2**53 + 1)
+    assert table["km"].numbers.tolist() == [1234.5, 2000, 0.1]
+    assert table["code"].codes(("02", "01")).tolist() == [1, 0, 0]
+    assert Table.of(read_data(saved("a;km\nx;1.234\n"), decimal=","))["km"].labels == (1234,)
+
+
+def test_numbers_held_as_text_in_a_frame_draw_a_notice():
+    with pytest.warns(Notice, match=r"'\?' is text.*21 states"):
+        assert Table.of({"km": [*map(str, range(20)), "?"]})["km"].is_discrete
+
+
+def test_an_open_quote_does_not_swallow_rows_in_silence(saved):
+    with pytest.warns(Notice, match="row 2.*quote"):
+        Table.of(saved('a,note\nx,"open\ny,b\nz,c\n'))
+
+
+def test_row_numbers_run_on_across_blocks(saved, monkeypatch):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", 64)
+    with pytest.raises(DataError, match="row 202 "):
+        Table.of(saved("a,b\n" + "x,1\n \n" * 100 + "x,?\n"))["b"].numbers  # noqa: B018
+
+
+def test_workbooks(tmp_path):
+    path = tmp_path / "book.xlsx"
+    rows = [[], [None, "ward", "km", "sum", "bad"], [None, "A", 1.5, "=1+1", "#DIV/0!"], [None, None, "2,5", 2, 1]]
+    book = workbook(path, trips=rows, notes=[["a"], ["b"]])
+    book["trips"].merge_cells("B3:B4")
+    book.save(path)
+    with pytest.raises(FileError, match="sheet='trips'"):
+        Table.of(path)
+    table = Table.of(read_data(path, sheet="trips", decimal=","))
+    assert table["ward"].codes(("A",)).tolist() == [0, 0]
+    assert table["km"].numbers.tolist() == [1.5, 2.5]
+    for name, mark in (("sum", "#UNCALCULATED!"), ("bad", "#DIV/0!")):
+        with pytest.raises(DataError, match=f"'{mark}' in row 3"):
+            table[name].numbers  # noqa: B018
+
+
+def test_files_that_cannot_be_read(saved, tmp_path, monkeypatch):
+    for name in ("a.xlsx", "a.parquet", "a.csv.gz", "a.xls"):
+        with pytest.raises(FileError, match=name):
+            Table.of(saved(CLEAN, name))
+    packed = gzip.compress(("a,b\n" + "".join(f"{n},{n}\n" for n in range(50_000))).encode())
+    with pytest.raises(FileError, match="cut off"):
+        Table.of(saved(packed[:-50], "a.csv.gz"))
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(FileError, match="Cannot read"):
+            Table.of(path)
+    with pytest.raises(FileError, match="Only local files"):
+        Table.of(saved(CLEAN).as_uri())
+    monkeypatch.setattr(datafile, "MOST_LOADED_BYTES", 1000)
+    with pytest.raises(LimitError, match="unpacks to more than"):
+        Table.of(saved(packed, "a.csv.gz"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"decimal": ";"}, {"header_row": 0}, {"separator": ";;"}, {"encoding": "zip"}, {"sheet": "a"}, {"relabel": ["a"]}],
+)
+def test_a_bad_option_is_named(saved, options):
+    with pytest.raises(MethodError, match=next(iter(options))):
+        read_data(saved(CLEAN), **options)
+
+
+def test_spec_text_and_atomic_writes(saved):
+    path = saved("\ufeffa -> b\r\nb -> é\r", "a.bn")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as scratch:
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+    assert read_text(path) == "a -> b\nb -> é\n"
+    assert not scratch.exists()
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_ppl.errors.Notice")
+@settings(max_examples=200)
+@given(
+    st.lists(st.sampled_from([*'ab12,,;\n\n\r\t" .-e\0٣', "NA", "inf", "1e999"]), max_size=25).map("".join)
+    | st.binary()
+)
+def test_any_file_gives_a_table_or_an_error(saved, content):
+    try:
+        table = Table.of(saved(content))
+        for column in map(table.__getitem__, table.names):
+            assert len(column.codes(column.labels) if column.is_discrete else column.numbers) == len(table)
+    except Error as error:
+        assert str(error)
