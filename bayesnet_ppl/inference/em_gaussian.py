@@ -1,0 +1,137 @@
+"""The E-step for linear Gaussian nodes with gaps.
+
+Given their discrete parents, the nodes have scaled residuals r = A x - b that are standard normal. With the missing
+cells M set to zero in r0, and Q = A_M' A_M, those cells are Normal(m, Q^-1) with m = -Q^-1 A_M' r0, and
+
+    log p(observed) = -sum log sd - (observed / 2) log 2 pi - (1/2) log det Q - (1/2) |r0 + A_M m|^2.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesnet_ppl.data.counts import all_cells, flat_index, group_cells
+from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.factors.completions import ABSENT, RowFactor
+
+MOST_CASES = 1 << 24
+
+
+@dataclass(frozen=True)
+class LinearNode:
+    """A column of the continuous values, regressed on others within each cell of some discrete variables."""
+
+    column: int
+    regressors: tuple[int, ...]
+    given: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A node's parameters by cell: `coefficients` is (cells, 1 + regressors), the intercept first."""
+
+    coefficients: np.ndarray
+    variances: np.ndarray
+
+
+@dataclass(frozen=True)
+class Filled:
+    """For each case: the log density of the observed cells, the expected values, and the gaps' covariances."""
+
+    log_densities: np.ndarray
+    values: np.ndarray
+    covariances: list[np.ndarray]
+
+
+class LinkedNodes:
+    """Gaussian nodes that continuous gaps tie together. A *case* is a row with a setting of their discrete parents.
+
+    `informative` is (rows, nodes). `factor` reads the cases' log densities, which belong at `places` in the potentials;
+    it takes up `length` potentials from `start`.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[LinearNode],
+        codes: np.ndarray,
+        sizes: Sequence[int],
+        values: np.ndarray,
+        informative: np.ndarray,
+        start: int,
+    ) -> None:
+        self.nodes = tuple(nodes)
+        given = sorted({variable for node in nodes for variable in node.given})
+        unknown = [variable for variable in given if (codes[:, variable] < 0).any()]
+        width, counted = math.prod(sizes[variable] for variable in unknown), informative.any(axis=1)
+        if width * len(codes) > MOST_CASES:
+            raise LimitError(
+                f"The missing discrete parents of some Gaussian nodes have {width:,} settings in each of "
+                f"{len(codes):,} rows, and the limit is {MOST_CASES:,} in all. Give those nodes fewer discrete parents."
+            )
+        settings, seen = all_cells([sizes[variable] for variable in unknown]), codes[:, None, unknown]
+        rows, setting = np.nonzero(((seen < 0) | (seen == settings)).all(axis=2) & counted[:, None])
+        self.factor = RowFactor(tuple(unknown), np.where(counted, start + width * np.arange(len(codes)), ABSENT))
+        self.places, self.length = start + width * rows + setting, width * len(codes)
+        cases = codes[rows].astype(np.int64)
+        cases[:, unknown] = settings[setting]
+        self._cells = [flat_index(cases[:, node.given], [sizes[v] for v in node.given]) for node in nodes]
+        self._distinct, self._setting = group_cells(np.column_stack(self._cells))
+        self._informative = informative[rows]
+
+        # The values that the nodes read: their own, other regressors, and last a column of ones.
+        own = [node.column for node in nodes]
+        columns = own + sorted({column for node in nodes for column in node.regressors}.difference(own))
+        self._families = [[len(columns), *map(columns.index, (*node.regressors, node.column))] for node in nodes]
+        self._values = np.column_stack([np.nan_to_num(values[np.ix_(rows, columns)]), np.ones(len(rows))])
+        missing = np.isnan(values[np.ix_(rows, own)])
+        self._observed = len(own) - missing.sum(axis=1)
+        alike = [np.flatnonzero(self._observed == count) for count in np.unique(self._observed) if count < len(own)]
+        self._batches = [(batch, np.nonzero(missing[batch])[1].reshape(len(batch), -1)) for batch in alike]
+
+    def fill(self, lines: Sequence[Line]) -> Filled:
+        """Condition each case's gaps on its observed cells."""
+        scaled = [np.column_stack([-line.coefficients, np.ones(len(line.variances))]) for line in lines]
+        scaled = [rows / np.sqrt(line.variances)[:, None] for rows, line in zip(scaled, lines, strict=True)]
+        values, covariances = self._values.copy(), []
+        log_densities = -0.5 * math.log(2 * math.pi) * self._observed
+        if self._batches:
+            precisions, pull = np.zeros((len(self._distinct), *[values.shape[1]] * 2)), np.zeros_like(values)
+            for family, rows, cells, distinct in zip(
+                self._families, scaled, self._cells, self._distinct.T, strict=True
+            ):
+                precisions[:, *np.ix_(family, family)] += rows[distinct, :, None] * rows[distinct, None, :]
+                pull[:, family] -= rows[cells] * np.einsum("if,if->i", rows[cells], values[:, family])[:, None]
+            for batch, gaps in self._batches:
+                precision = precisions[self._setting[batch, None, None], gaps[:, :, None], gaps[:, None, :]]
+                covariances.append(np.linalg.inv(precision))
+                values[batch[:, None], gaps] = np.einsum("iab,ib->ia", covariances[-1], pull[batch[:, None], gaps])
+                log_densities[batch] -= 0.5 * np.linalg.slogdet(precision)[1]
+        for family, rows, cells in zip(self._families, scaled, self._cells, strict=True):
+            log_densities += (
+                np.log(rows[:, -1])[cells] - 0.5 * np.einsum("if,if->i", rows[cells], values[:, family]) ** 2
+            )
+        return Filled(log_densities, values, covariances)
+
+    def moments(self, filled: Filled, weights: np.ndarray, cell_counts: Sequence[int]) -> list[np.ndarray]:
+        """For each node, by cell: the sum over the weighted cases of E[z z'], where z = (1, regressors, node)."""
+        slots = []  # for each batch: where each column lies among a case's gaps
+        for batch, gaps in self._batches:
+            slots.append(np.full((len(batch), self._values.shape[1]), -1))
+            np.put_along_axis(slots[-1], gaps, np.arange(gaps.shape[1]), axis=1)
+        padded = [np.pad(covariance, [(0, 0), (0, 1), (0, 1)]) for covariance in filled.covariances]
+        answers = []
+        for family, cells, counted, count in zip(
+            self._families, self._cells, self._informative.T, cell_counts, strict=True
+        ):
+            sums, weight = np.zeros((count, len(family), len(family))), weights * counted
+            for a, b in zip(*np.triu_indices(len(family)), strict=True):
+                products = filled.values[:, family[a]] * filled.values[:, family[b]]
+                for (batch, _), slot, covariance in zip(self._batches, slots, padded, strict=True):
+                    products[batch] += covariance[np.arange(len(batch)), slot[:, family[a]], slot[:, family[b]]]
+                sums[:, a, b] = sums[:, b, a] = np.bincount(cells, weight * products, count)
+            answers.append(sums)
+        return answers
