@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -189,6 +190,7 @@ class DataFile:
             layout = csv_layout(self.path, encoding, option("separator"), option("header_row"))
             source, separator = csv_cells(self.path, encoding, layout), layout.separator
         header: list[str] = []
+        last: Cells | None = None
         for cells in source:
             if not header:
                 first = pa.array(column[0] for column in cells.columns)
@@ -201,6 +203,10 @@ class DataFile:
             filled = ~_rows_like(cells, [""] * len(header))
             columns = [cells.columns[place] if filled.all() else cells.columns[place].filter(filled) for place in kept]
             yield TextBatch([header[place] for place in kept], columns, Origin(self.path, cells.rows[filled], readings))
+            if filled.any():
+                last = Cells([cells.columns[0].filter(filled)], cells.rows[filled])
+        if last is not None:
+            self._check_total(last)
 
     def _readings(self, header: list[str], separator: str | None) -> dict[str, Reading]:
         option, marks = self.options.get, self.options.get("missing")
@@ -227,6 +233,18 @@ class DataFile:
             )
         if unnamed:
             notify(f"{self.path}: column number {listing(unnamed)} has no name in the header, and is left out.")
+
+    def _check_total(self, cells: Cells) -> None:
+        word = cells.columns[0][-1].as_py().strip()
+        if not re.fullmatch(r"(grand )?(totals?|sum):?", word, re.IGNORECASE) or word in self.options.get(
+            "relabel", {}
+        ):
+            return
+        if _rows_like(cells, [word]).sum() == 1:
+            raise FileError(
+                f"{self.path}, row {cells.rows[-1]} begins with {word!r}, and looks like a sum of the rows above. "
+                f"Remove it, or keep it as data with bn.read_data(path, relabel={{{word!r}: {word!r}}})."
+            )
 
     def _check_rows(self, header: list[str], cells: Cells) -> None:
         if len(header) > 1 and (again := _rows_like(cells, header)).any():

@@ -162,7 +162,7 @@ def _sheet(book: Any, path: FilePath, name: str | None) -> Any:
     if name is None:
         used = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible" and sheet.max_row > 1]
         if len(used) > 1:
-            raise FileError(f"{path} has the sheets {listing(used)}. Choose: bn.read_data(path, sheet={used[0]!r}).")
+            raise FileError(f"{path} has the sheets {listing(used)}. Name one: bn.read_data(path, sheet=...).")
         name = next(iter(used or sheets), "")
     if name not in sheets:
         raise FileError(f"{path} has no sheet {name!r}; it has {listing(sheets)}.{nearest(name, sheets)}")

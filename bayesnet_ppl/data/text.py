@@ -16,7 +16,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 """How a label begins if it is written with an apostrophe in front, so that a spreadsheet keeps it as text."""
 
 _MARK = re.compile(r"na|n/a|n\.a\.|nan|null|<na>|\\n|\?+|\.+|-+|–|—|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-_NUMBER_LIKE = re.compile(r"[-+−(<>~'$€£¥ ]*[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?(\s*[%$€£¥)-]|\s+[^\d\s]{1,4})?", re.I)
+_NUMBER_LIKE = re.compile(r"[-+−(<>~'$€£¥ ]*[.,]?\d[\d.,'’\s]*+(e[-+]?\d+)?([%$€£¥)-]|(?<=\s)[^\d\s]{1,4})?", re.I)
 _GROUPED = r"[-+]?[1-9]\d{0,2}(\%s\d{3})+"
 
 
@@ -106,13 +106,13 @@ def label_doubts(labels: Sequence[str], reading: Reading) -> list[Doubt]:
                 f"Join them with bn.read_data(path, relabel={{{label!r}: {other!r}}}), "
                 f"or keep both with relabel={{{label!r}: {label!r}}}."
             )
-            doubts.append(Doubt((other, label), f"differs from {other!r} only in case or spacing", remedy))
+            doubts.append(Doubt((other, label), f"differs from {other!r} only in case, spacing or form", remedy))
     return doubts
 
 
 def _folded(label: str) -> str:
-    letters = unicodedata.normalize("NFKC", label).casefold()
-    return "".join(letter for letter in letters if not letter.isspace() and unicodedata.category(letter) != "Cf")
+    letters = unicodedata.normalize("NFKC", label).casefold().strip().removesuffix(".")
+    return "".join(letter for letter in letters if not letter.isspace() and letter.isprintable())
 
 
 def number_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
@@ -122,7 +122,7 @@ def number_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
     (('1,5',), None)
     """
     alike = [label for label in labels if _NUMBER_LIKE.fullmatch(label)]
-    fractions = any(re.fullmatch(r"[-+−]?[\d.,]*[.,]\d+", label) for label in alike)
+    fractions = any(re.match(r"[^<>]*[.,]\d", label) for label in alike)
     if 2 * len(alike) <= len(labels) or not (fractions or len(alike) > most_states):
         return None
     odd = [label for label in labels if not re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", label)]

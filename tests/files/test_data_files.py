@@ -86,6 +86,8 @@ def test_what_is_written_reads_back_and_formulas_stay_text(tmp_path, name):
         ("Trips\n" + CLEAN.replace(",", ";"), "header_row="),
         (CLEAN + " \nbus,4\n", "row 6: 'bus,4' has 2 cells"),
         (CLEAN + "bus,4,1,5\n", "row 5.*has 4 cells"),
+        (CLEAN + "Total,6,-18.75\n\n", "row 5 begins with 'Total'"),
+        ("km\n$1.5\n$2.25\n", "'.1.5' in row 2.*plain number"),
         (CLEAN + CLEAN, "row 5 repeats"),
         (CLEAN.replace("n,km", "km,km"), "more than one column named 'km'"),
         (CLEAN + "\n \nbus,4,NA\n", r"'NA' in row 7 .*missing=\['NA'\]"),
@@ -151,7 +153,7 @@ def test_workbooks(tmp_path):
     book = workbook(path, trips=rows, notes=[["a"], ["b"]])
     book["trips"].merge_cells("B3:B4")
     book.save(path)
-    with pytest.raises(FileError, match="sheet='trips'"):
+    with pytest.raises(FileError, match="'trips', 'notes'.*sheet="):
         Table.of(path)
     table = Table.of(read_data(path, sheet="trips", decimal=","))
     assert table["ward"].codes(("A",)).tolist() == [0, 0]
