@@ -1,0 +1,153 @@
+"""Point estimates of a field by its exact likelihood.
+
+The gradient by a log potential is the cell's count less N times its probability, so at the maximum the clique
+marginals equal the data's. With gaps, the count is the expected one of EM.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+
+from bayesnet_ppl.factors.elimination import most_probable
+from bayesnet_ppl.fields.ascent import Objective, ascend
+from bayesnet_ppl.fields.circuit import likelihood_circuit
+from bayesnet_ppl.fields.field import Field, perfect_parents
+from bayesnet_ppl.fields.statistics import Statistics
+from bayesnet_ppl.fields.terms import Terms
+
+EM_STEPS = 3
+RUNAWAY = 3.0  # a log probability that falls this far for no gain in likelihood is on its way to -inf
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Log potentials by cell, -inf in an empty margin, and how they were found.
+
+    `unbounded` says that other cells, too, reach the maximum only in the limit: some joint states tend to probability
+    zero although no margin rules them out.
+    """
+
+    log_potentials: np.ndarray
+    log_likelihood: float
+    iterations: int = 0
+    converged: bool = True
+    unbounded: bool = False
+
+
+def maximum_likelihood(field: Field, statistics: Statistics) -> Estimate:
+    """The MLE, from rows of positive total weight: in closed form if it can be, and else by L-BFGS.
+
+    With gaps, a few steps of EM come first, and the climb goes on with EM's expected counts in the gradient
+    (Salakhutdinov, Roweis and Ghahramani 2003), which ends at a fixed point of EM in far fewer steps.
+
+    >>> from bayesnet_ppl.fields.statistics import count
+    >>> field = Field((2, 2), ((0, 1),))
+    >>> np.exp(maximum_likelihood(field, count(field, np.array([[0, 0], [1, 1]]))).log_potentials)
+    array([0.5, 0. , 0. , 0.5])
+    """
+    expected, start = _expected_counts(field, statistics), np.zeros(field.cells)
+    if not len(statistics.incomplete):
+        return _match(field, statistics.counts, statistics.total, start)
+    for _ in range(EM_STEPS):
+        counts = expected(start)[1]
+        start = _match(field, counts, statistics.total, start).log_potentials
+    return _climb(field, expected, counts, statistics.total, start)
+
+
+def posterior_mode(terms: Terms, statistics: Statistics, scale: float) -> tuple[np.ndarray, Estimate]:
+    """The coefficients at the mode under independent Normal(0, scale) priors, and the estimate that they make."""
+    likelihood = _normalised(terms.field, _expected_counts(terms.field, statistics), statistics.total)
+    return climb_with_prior(terms, likelihood, statistics, scale)
+
+
+def climb_with_prior(
+    terms: Terms, likelihood: Objective, statistics: Statistics, scale: float
+) -> tuple[np.ndarray, Estimate]:
+    """The same for any function of the log potentials in place of the likelihood."""
+    design, transposed = terms.design, terms.design.T.tocsr()
+
+    def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = likelihood(design @ coefficients)
+        return value - coefficients @ coefficients / (2 * scale**2), transposed @ gradient - coefficients / scale**2
+
+    curvature = transposed.power(2) @ statistics.counts + 1 / scale**2
+    found = ascend(objective, np.zeros(terms.count), curvature, statistics.total)
+    log_potentials = design @ found.point
+    return found.point, Estimate(log_potentials, likelihood(log_potentials)[0], found.iterations, found.converged)
+
+
+def _expected_counts(field: Field, statistics: Statistics) -> Objective:
+    """The log likelihood without its term in Z. The gradient is the expected counts."""
+    if len(statistics.incomplete):
+        return likelihood_circuit(field, statistics, normalised=False).evaluate
+    return linear(statistics.counts)
+
+
+def linear(counts: np.ndarray) -> Objective:
+    """sum n log phi, in which an empty cell counts for nothing."""
+    seen = np.flatnonzero(counts)
+    return lambda log_potentials: (float(counts[seen] @ log_potentials[seen]), counts)
+
+
+def _normalised(field: Field, expected: Objective, total: float) -> Objective:
+    def likelihood(log_potentials: np.ndarray) -> tuple[float, np.ndarray]:
+        value, counts = expected(log_potentials)
+        probabilities, log_z = field.marginals(log_potentials[:, None])
+        return value - total * log_z[0], counts - total * probabilities[:, 0]
+
+    return likelihood
+
+
+def _match(field: Field, counts: np.ndarray, total: float, start: np.ndarray) -> Estimate:
+    """The field whose clique marginals are counts / total."""
+    parents = perfect_parents(range(len(field.sizes)), field.cliques)
+    if parents is None:
+        return _climb(field, linear(counts), counts, total, start)
+    potentials = np.ones(field.cells)
+    margins, tables = field.tables(counts), field.tables(potentials)
+    for v, given in parents.items():
+        c = next(c for c in field.touching[v] if set(given) <= set(field.cliques[c]))
+        others = tuple(axis for axis, u in enumerate(field.cliques[c]) if u != v and u not in given)
+        family = margins[c].sum(axis=others, keepdims=True)
+        rows = family.sum(axis=field.cliques[c].index(v), keepdims=True)
+        tables[c] *= family / np.where(rows > 0, rows, 1)
+    potentials[counts == 0] = 0
+    with np.errstate(divide="ignore"):
+        return Estimate(np.log(potentials), float(xlogy(counts, potentials).sum()))
+
+
+def _climb(field: Field, expected: Objective, counts: np.ndarray, total: float, start: np.ndarray) -> Estimate:
+    def fall(drift: np.ndarray) -> float:
+        """The most that the drift lowers the log probability of any joint state, beside that of the average row."""
+        worst = most_probable(field.factors(np.where(counts > 0, -drift, -np.inf)[:, None]))[1]
+        return float(worst[0, 0] + counts @ drift / total)
+
+    return climb_free_cells(_normalised(field, expected, total), counts, total, start, fall)
+
+
+def climb_free_cells(
+    likelihood: Objective, counts: np.ndarray, total: float, start: np.ndarray, fall: Callable[[np.ndarray], float]
+) -> Estimate:
+    """Maximise over the cells with a count; the others have potential zero.
+
+    The potentials are climbed as they are, redundant though they are: the gradient never points along a redundant
+    direction, and each cell can be scaled by its own count. `fall` measures what a drift does to log probabilities.
+    """
+    free = counts > 0
+
+    def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        cells = np.full(len(free), elsewhere)
+        cells[free] = values
+        return cells
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = likelihood(spread(values, -np.inf))
+        return value, gradient[free]
+
+    found = ascend(objective, start[free], counts[free] + total * 1e-4, total)
+    unbounded = fall(spread(found.drift, 0.0)) > RUNAWAY
+    return Estimate(spread(found.point, -np.inf), found.value, found.iterations, found.converged, unbounded)
