@@ -1,0 +1,55 @@
+"""Distributions on the real line or an interval of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.families.family import POSITIVE, REAL, Family
+
+SPREAD = {"sd": POSITIVE, "var": POSITIVE, "precision": POSITIVE}
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def standard_deviation(sd: Any = None, var: Any = None, precision: Any = None, **_: Any) -> Any:
+    """The standard deviation, however the spread was given.
+
+    >>> standard_deviation(precision=4.0)
+    0.5
+    """
+    return sd if sd is not None else var**0.5 if var is not None else precision**-0.5
+
+
+def _normal(value: Any, mean: Any, **spread: Any) -> np.ndarray:
+    sd = standard_deviation(**spread)
+    return -0.5 * ((value - mean) / sd) ** 2 - (np.log(sd) + 0.5 * LOG_2PI)
+
+
+NORMAL = Family(
+    "Normal",
+    ({"mean": REAL}, SPREAD),
+    REAL,
+    pymc=lambda mean, **spread: ("Normal", {"mu": mean, "sigma": standard_deviation(**spread)}),
+    scipy=lambda mean, **spread: ("norm", {"loc": mean, "scale": standard_deviation(**spread)}),
+    density=_normal,
+    sampler=lambda rng, shape, mean, **spread: mean + standard_deviation(**spread) * rng.standard_normal(shape),
+)
+STUDENT_T = Family(
+    "StudentT",
+    ({"nu": POSITIVE}, {"mean": REAL}, SPREAD),
+    REAL,
+    pymc=lambda nu, mean, **spread: ("StudentT", {"nu": nu, "mu": mean, "sigma": standard_deviation(**spread)}),
+    scipy=lambda nu, mean, **spread: ("t", {"df": nu, "loc": mean, "scale": standard_deviation(**spread)}),
+)
+UNIFORM = Family(
+    "Uniform",
+    ({"lower": REAL}, {"upper": REAL}),
+    REAL,
+    pymc=lambda lower, upper: ("Uniform", {"lower": lower, "upper": upper}),
+    scipy=lambda lower, upper: ("uniform", {"loc": lower, "scale": upper - lower}),
+    density=lambda value, lower, upper: np.where((value >= lower) & (value <= upper), -np.log(upper - lower), -np.inf),
+    bounds=lambda lower, upper: (lower, upper),
+)
+FLAT = Family("Flat", (), REAL, pymc=lambda: ("Flat", {}), density=lambda value: np.zeros(np.shape(value)))
+FAMILIES = (NORMAL, STUDENT_T, UNIFORM, FLAT)

@@ -1,0 +1,121 @@
+"""Syntax trees of expressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.labels import Label, as_label
+from bayesnet_ppl.errors import SpecError
+
+FUNCTIONS = ("exp", "log", "sqrt", "logit", "invlogit", "softmax")
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A number, True, False or a quoted label."""
+
+    value: Label
+
+
+@dataclass(frozen=True)
+class Name:
+    """A node, a constant, a column or an index."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Index:
+    """`base[indices]`."""
+
+    base: Expression
+    indices: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """One of `FUNCTIONS`, or "-" for negation."""
+
+    function: str
+    argument: Expression
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Operands joined, from the left, by operators of one precedence. A long sum is flat, not deep."""
+
+    operands: tuple[Expression, ...]
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Vector:
+    """`{label: item, ...}`, or `[item, ...]` in the order of the states, when `labels` is None."""
+
+    items: tuple[Expression, ...]
+    labels: tuple[Label, ...] | None = None
+
+
+type Expression = Literal | Name | Index | Call | Operation | Vector
+
+
+def parts(expression: Expression) -> tuple[Expression, ...]:
+    """The expressions directly inside one."""
+    match expression:
+        case Index(base, indices):
+            return (base, *indices)
+        case Call(_, argument):
+            return (argument,)
+        case Operation(items, _) | Vector(items, _):
+            return items
+    return ()
+
+
+def walk(expression: Expression) -> Iterator[tuple[Expression, int]]:
+    """Every expression inside one, itself first, with its depth."""
+    stack = [(expression, 0)]
+    while stack:
+        current, depth = stack.pop()
+        yield current, depth
+        stack.extend((part, depth + 1) for part in reversed(parts(current)))
+
+
+def names_in(*expressions: Expression) -> tuple[str, ...]:
+    """The names that the expressions use, in order of appearance."""
+    return tuple(dict.fromkeys(part.name for e in expressions for part, _ in walk(e) if isinstance(part, Name)))
+
+
+def indexed(name: str, *indices: Expression) -> Expression:
+    """`name[indices]`, or the bare name if there are none."""
+    return Index(Name(name), indices) if indices else Name(name)
+
+
+def joined(operator: str, *operands: Expression) -> Expression:
+    """The operands with one operator between them."""
+    return Operation(operands, (operator,) * (len(operands) - 1)) if len(operands) > 1 else operands[0]
+
+
+def as_written(label: Label) -> Label:
+    """A label as the notation reads it back: a bare decimal such as 0.5 is text there."""
+    return repr(label) if isinstance(label, float) else label
+
+
+def constant(value: Any) -> Expression:
+    """The expression for a Python number, text, sequence or mapping.
+
+    >>> constant({"a": 1})
+    Vector(items=(Literal(value=1),), labels=('a',))
+    """
+    if isinstance(value, str | bool | np.bool_) or (isinstance(value, Real) and math.isfinite(value)):
+        return Literal(as_label(value))
+    if hasattr(value, "items") and len(value := dict(value)):
+        return Vector(tuple(map(constant, value.values())), tuple(as_written(as_label(key)) for key in value))
+    if not isinstance(value, Mapping) and isinstance(value, list | tuple | np.ndarray) and np.size(value, 0):
+        return Vector(tuple(map(constant, value)))
+    raise SpecError(f"A constant must be a finite number, or a list or mapping of them, not {value!r:.60}.")

@@ -1,0 +1,96 @@
+"""The graph that the statements describe, and the checks that need no data."""
+
+from __future__ import annotations
+
+import networkx as nx
+
+from bayesnet_ppl.errors import SpecError, listing, nearest
+from bayesnet_ppl.spec.priors import LogLinear
+from bayesnet_ppl.spec.statements import Node, Statements
+
+PARAMETER_PREFIXES = ("theta_", "beta_", "sigma2_")
+"""A node `X` of arrows alone gets parameters with these prefixes; a statement about one replaces its default."""
+
+
+def add_lone_nodes(statements: Statements) -> None:
+    """A name with declared states that no other statement mentions is a node with no arcs."""
+    mentioned = set(statements.plates).union(*({*node.uses, *node.indices} for node in statements.nodes.values()))
+    for name in statements.states:
+        if name not in mentioned:
+            statements.add_node(Node(name))
+
+
+def overrides(statements: Statements, name: str) -> dict[str, Node]:
+    """The user's own statements about the parameters of a node of arrows, by prefix."""
+    found = {prefix: statements.nodes.get(prefix + name) for prefix in PARAMETER_PREFIXES}
+    return {prefix: node for prefix, node in found.items() if node is not None and node.spelled_out}
+
+
+def build_graph(statements: Statements) -> nx.Graph:
+    """The checked graph: a `DiGraph`, or a `Graph` if the spec has lines. Constants are left out."""
+    if not statements.nodes:
+        raise SpecError("The spec has no nodes. Write one such as 'traffic -> alice'.")
+    if statements.edges or statements.cliques or statements.pairwise or isinstance(statements.prior, LogLinear):
+        return _undirected(statements)
+    graph = nx.DiGraph()
+    graph.add_nodes_from(statements.nodes)
+    for node in statements.nodes.values():
+        if node.spelled_out:
+            graph.add_edges_from((name, node.name) for name in node.uses if name not in node.plates)
+        else:
+            graph.add_edges_from((parent, node.name) for parent in statements.parents.get(node.name, ()))
+            graph.add_edges_from((own.name, node.name) for own in overrides(statements, node.name).values())
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [parent for parent, _ in nx.find_cycle(graph)]
+        raise SpecError(f"The graph has a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of those arcs.")
+    _check_arrows(statements, graph)
+    _check_used(statements, graph)
+    graph.remove_nodes_from([name for name, node in statements.nodes.items() if node.is_constant])
+    return graph
+
+
+def _undirected(statements: Statements) -> nx.Graph:
+    if statements.parents:
+        raise SpecError(
+            "The spec mixes arrows (->) with lines (--), potentials or a LogLinear prior. A graph is either "
+            "directed or undirected: a chain graph's likelihood is neither a product of tables nor one field."
+        )
+    for node in statements.nodes.values():
+        if node.spelled_out or node.plates:
+            raise node.error(f"An undirected network takes no plates, `~` or `=`, but {node.name!r} has one.")
+    graph = nx.Graph()
+    graph.add_nodes_from(statements.nodes)
+    graph.add_edges_from(statements.edges.values())
+    return graph
+
+
+def _check_arrows(statements: Statements, graph: nx.DiGraph) -> None:
+    for child, parents in statements.parents.items():
+        for name in (*parents, child):
+            node = statements.nodes[name]
+            if node.family is not None and not node.plates:
+                raise node.error(
+                    f"{name!r} has arrows, so it has one value per row, but its `~` stands outside every plate. "
+                    f"Write plate row {{ {name} ~ ... }}, or give a prior to its parameter, theta_{name}."
+                )
+        if statements.nodes[child].spelled_out and (extra := sorted(set(parents) - nx.ancestors(graph, child))):
+            raise statements.nodes[child].error(
+                f"An arrow makes {listing(extra)} a parent of {child!r}, but the statement of {child!r} does not "
+                "use it. Use it there, or remove the arrow."
+            )
+
+
+def _check_used(statements: Statements, graph: nx.DiGraph) -> None:
+    """A parameter that nothing uses is most likely a misspelling."""
+    plain = [name for name, node in statements.nodes.items() if not node.spelled_out]
+    if not plain and not statements.plates:
+        return
+    for name, node in statements.nodes.items():
+        like_override = bool(plain) and name.startswith(PARAMETER_PREFIXES) and node.is_constant
+        if (like_override or (node.family is not None and not node.plates)) and not graph.out_degree(name):
+            wanted = [prefix + other for other in plain for prefix in PARAMETER_PREFIXES]
+            wanted += [other for other in graph if other not in statements.nodes]
+            raise node.error(
+                f"Nothing uses {name!r}.{nearest(name, wanted)} Correct the name or remove the statement; "
+                "if it has one value per row, put it in a plate."
+            )

@@ -1,0 +1,196 @@
+"""The `Network`: a model's structure and priors, before any data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+
+from bayesnet_ppl.data.files import read_text
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.errors import SpecError, nearest
+from bayesnet_ppl.spec.expressions import constant
+from bayesnet_ppl.spec.graph import add_lone_nodes, build_graph
+from bayesnet_ppl.spec.parser import parse
+from bayesnet_ppl.spec.printing import spec_text
+from bayesnet_ppl.spec.priors import BDeu, LogLinear, Prior
+from bayesnet_ppl.spec.separation import Unrolled, nodes_in_field, separated_in_field
+from bayesnet_ppl.spec.statements import Node, Statements
+
+type NetworkLike = Network | str | os.PathLike[str] | nx.Graph | Iterable[tuple[str, str]] | Statements
+
+
+class Network:
+    """A graphical model: nodes, arcs or lines, plates, declared states and priors.
+
+    Args:
+        spec: Notation, the `Path` of a `.bn` file, (parent, child) pairs, or a networkx graph.
+        states: Declared states by node, in order, as with `node in {...}`.
+        prior: `BDeu(ess)` changes the default priors of tables; `LogLinear(sd)` is for undirected networks.
+        constants: Numbers, or lists or mappings of them, by the names that the spec uses for them.
+        potentials: For an undirected network: `"pairwise"`, or a list of cliques. The default is one
+            potential per maximal clique.
+
+    >>> net = Network("traffic -> alice, bob")
+    >>> net.d_separated("alice", "bob", given="traffic")
+    True
+    >>> Network(str(net)) == net
+    True
+    """
+
+    def __init__(
+        self,
+        spec: NetworkLike,
+        states: Mapping[str, Sequence[Any]] | None = None,
+        prior: Prior | None = None,
+        constants: Mapping[str, Any] | None = None,
+        potentials: str | Iterable[Sequence[str]] | None = None,
+    ) -> None:
+        statements = _statements_of(spec)
+        if prior is not None and not isinstance(prior, BDeu | LogLinear):
+            raise SpecError(f"prior= takes BDeu(ess) or LogLinear(sd), not {prior!r}.")
+        statements.prior = prior or statements.prior
+        _add_potentials(statements, potentials)
+        add_lone_nodes(statements)
+        used = set(statements.plates).union(*({*node.uses, *node.indices} for node in statements.nodes.values()))
+        for name, value in (constants or {}).items():
+            if name not in used:
+                raise SpecError(f"The spec does not use the constant {name!r}.{nearest(name, sorted(used))}")
+            statements.add_node(Node(name, formula=constant(value)))
+        for name, labels in (states or {}).items():
+            if name not in used and name not in statements.nodes:
+                raise SpecError(f"states= names {name!r}, which is not in the spec.{nearest(name, statements.nodes)}")
+            statements.declare(name, labels)
+        self._graph = build_graph(statements)
+        self._statements = statements
+
+    @classmethod
+    def of(cls, spec: NetworkLike) -> Network:
+        """The network itself, or a new one from whatever the constructor takes."""
+        return spec if isinstance(spec, Network) else cls(spec)
+
+    @property
+    def graph(self) -> nx.Graph:
+        """A copy of the graph: a networkx `DiGraph`, or a `Graph` if the network is undirected."""
+        return self._graph.copy()
+
+    @property
+    def directed(self) -> bool:
+        """Whether it is a DAG, and not a Markov random field."""
+        return bool(self._graph.is_directed())
+
+    @property
+    def states(self) -> dict[str, Labels]:
+        """The declared states, by name."""
+        return dict(self._statements.states)
+
+    @property
+    def prior(self) -> Prior | None:
+        """The choice of default priors, if one was made."""
+        return self._statements.prior
+
+    def d_separated(self, x: Any, y: Any, given: Any = ()) -> bool:
+        """Whether the graph makes `x` independent of `y` given `given`; each is a node or a list of nodes.
+
+        A plated name stands for all its copies, and `"alice[1]"` for one. In an undirected network this
+        is plain separation.
+
+        >>> coin = Network("theta ~ Beta(1, 1); plate toss { heads ~ Bernoulli(theta) }")
+        >>> coin.d_separated("heads[1]", "heads[2]"), coin.d_separated("heads[1]", "heads[2]", given="theta")
+        (False, True)
+        """
+        if not self.directed:
+            return separated_in_field(self._graph, x, y, given)
+        return Unrolled(self._statements, self._graph, x, y, given).separated()
+
+    def markov_blanket(self, x: Any) -> set[str]:
+        """The nodes that, once given, make `x` independent of all others.
+
+        >>> sorted(Network("a -> c; b -> c -> d").markov_blanket("a"))
+        ['b', 'c']
+        """
+        if not self.directed:
+            return set(nx.node_boundary(self._graph, nodes_in_field(self._graph, x)))
+        return Unrolled(self._statements, self._graph, x).blanket()
+
+    def moral(self) -> Network:
+        """The moral graph: parents of a common child are joined, and directions dropped.
+
+        >>> Network("a, b -> c").moral().graph.has_edge("a", "b")
+        True
+        """
+        if not self.directed:
+            return self
+        states = {name: labels for name, labels in self.states.items() if name in self._graph}
+        return Network(nx.moral_graph(self._graph), states=states)
+
+    def _key(self) -> tuple[Any, ...]:
+        spec = self._statements
+        return (
+            frozenset(spec.nodes.values()),
+            frozenset((child, frozenset(parents)) for child, parents in spec.parents.items()),
+            frozenset(spec.edges),
+            frozenset(map(frozenset, spec.cliques)),
+            frozenset((name, repr(labels)) for name, labels in spec.states.items()),  # repr: 1 is not True
+            (frozenset(spec.hidden), spec.pairwise, spec.prior),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, Network) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __str__(self) -> str:
+        return spec_text(self._statements)
+
+    def __repr__(self) -> str:
+        lines = str(self).split("\n")
+        return "\n".join(lines if len(lines) <= 60 else [*lines[:50], f"# ... and {len(lines) - 50} more lines"])
+
+
+def statements_of(network: Network) -> Statements:
+    """A copy of a network's statements, for the compiler."""
+    return network._statements.copy()
+
+
+def _statements_of(spec: NetworkLike) -> Statements:
+    if isinstance(spec, Network):
+        return statements_of(spec)
+    if isinstance(spec, Statements):
+        return spec.copy()
+    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.endswith(".bn") and "#" not in spec):
+        return parse(read_text(spec))
+    if isinstance(spec, str):
+        return parse(spec)
+    if not isinstance(spec, Iterable) or isinstance(spec, Mapping | bytes):
+        raise SpecError(f"A network is made from notation, a Path, pairs or a networkx graph, not {spec!r:.60}.")
+    statements = Statements()
+    is_graph = isinstance(spec, nx.Graph)
+    for name in spec if is_graph else ():
+        statements.add_node(Node(str(name)))
+    link = statements.add_edge if isinstance(spec, nx.Graph) and not spec.is_directed() else statements.add_arrow
+    for pair in spec.edges() if isinstance(spec, nx.Graph) else spec:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise SpecError(f"Expected a (parent, child) pair, but found {pair!r:.60}.")
+        statements.add_node(Node(str(pair[0])))
+        statements.add_node(Node(str(pair[1])))
+        link(str(pair[0]), str(pair[1]))
+    if isinstance(spec, nx.Graph) and not spec.is_directed() and not statements.edges:
+        statements.pairwise = True  # no line shows that it is undirected
+    return statements
+
+
+def _add_potentials(statements: Statements, potentials: str | Iterable[Sequence[str]] | None) -> None:
+    if isinstance(potentials, str):
+        if potentials != "pairwise":
+            raise SpecError(f"potentials= takes 'pairwise' or a list of cliques, not {potentials!r}.")
+        statements.pairwise = True
+        return
+    for clique in potentials or ():
+        for name in [clique] if isinstance(clique, str) else clique:
+            if isinstance(clique, str) or name not in statements.nodes:
+                raise SpecError(f"A clique is a list of the network's nodes, but potentials= holds {clique!r}.")
+        statements.add_clique(tuple(clique))

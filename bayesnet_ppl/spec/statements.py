@@ -1,0 +1,121 @@
+"""What a spec says, gathered by node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from bayesnet_ppl.data.labels import Labels, as_label
+from bayesnet_ppl.errors import LimitError, SpecError, listing
+from bayesnet_ppl.spec.expressions import Expression, as_written, names_in
+from bayesnet_ppl.spec.priors import Prior
+
+MOST_STATES = 1_000_000
+"""The most states of a node, or members of a plate that is declared."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node: `name[indices] ~ family(arguments)`, `name[indices] = formula`, or a node of arrows alone."""
+
+    name: str
+    plates: tuple[str, ...] = ()
+    indices: tuple[str, ...] = ()
+    family: str | None = None
+    arguments: tuple[tuple[str, Expression], ...] = ()
+    formula: Expression | None = None
+    line: int | None = field(default=None, compare=False)
+
+    @property
+    def spelled_out(self) -> bool:
+        """Whether it has a `~` or `=` statement."""
+        return self.family is not None or self.formula is not None
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        """Its formula, or its arguments."""
+        return (self.formula,) if self.formula is not None else tuple(value for _, value in self.arguments)
+
+    @cached_property
+    def uses(self) -> tuple[str, ...]:
+        """The names in its statement, other than its own indices."""
+        return tuple(name for name in names_in(*self.expressions) if name not in self.indices)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it only gives a name to fixed numbers."""
+        return self.formula is not None and not self.uses and not self.plates
+
+    def error(self, message: str) -> SpecError:
+        """A refusal that points at this node's line."""
+        return SpecError(message if self.line is None else f"Line {self.line}: {message}")
+
+
+@dataclass
+class Statements:
+    """A spec being gathered. Each method checks one statement against those before it."""
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    parents: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by arrows
+    edges: dict[frozenset[str], tuple[str, str]] = field(default_factory=dict)  # by lines
+    cliques: list[tuple[str, ...]] = field(default_factory=list)
+    pairwise: bool = False
+    states: dict[str, Labels] = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)
+    plates: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each plate's path, itself last
+    prior: Prior | None = None
+
+    def copy(self) -> Statements:
+        """A copy that can be added to."""
+        return Statements(**{k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()})
+
+    def add_node(self, node: Node) -> None:
+        """Add a node, or complete one that arrows have only mentioned."""
+        if not node.name:
+            raise node.error("A node's name cannot be empty.")
+        known = self.nodes.get(node.name)
+        if known is not None and known.spelled_out and node.spelled_out:
+            first = "as a constant" if known.line is None or node.line is None else f"first on line {known.line}"
+            raise node.error(f"{node.name!r} is defined twice ({first}). Remove one, or rename it.")
+        if len(set(node.indices)) < len(node.indices):
+            raise node.error(f"{node.name!r} has the same index twice: {listing(node.indices)}.")
+        if known is None or node.spelled_out:
+            self.nodes[node.name] = node
+        elif not known.spelled_out and len(node.plates) > len(known.plates):
+            self.nodes[node.name] = replace(known, plates=node.plates)
+        for depth, plate in enumerate(node.plates, start=1):
+            if self.plates.setdefault(plate, node.plates[:depth]) != node.plates[:depth]:
+                raise node.error(f"Plate {plate!r} is nested in two different ways. Give one of them another name.")
+
+    def add_arrow(self, parent: str, child: str) -> None:
+        """Add `parent -> child` between nodes already added."""
+        if parent not in self.parents.setdefault(child, ()):
+            self.parents[child] += (parent,)
+
+    def add_edge(self, one: str, other: str) -> None:
+        """Add `one -- other` between nodes already added."""
+        if one == other:
+            raise self.nodes[one].error(f"A line joins {one!r} to itself. Remove it.")
+        self.edges.setdefault(frozenset((one, other)), (one, other))
+
+    def add_clique(self, clique: tuple[str, ...]) -> None:
+        """Add a potential over these nodes, and the lines between them."""
+        for place, one in enumerate(clique):
+            self.add_node(Node(one))
+            for other in clique[:place]:
+                self.add_edge(other, one)
+        self.cliques.append(clique)
+
+    def declare(self, name: str, states: object) -> None:
+        """Add `name in {states}`."""
+        if isinstance(states, str | set | frozenset) or not hasattr(states, "__len__") or not len(states):
+            raise SpecError(f"The states of {name!r} must be a list of labels, in order, not {states!r:.60}.")
+        if len(states) > MOST_STATES:
+            raise LimitError(f"{name!r} has {len(states):,} states; the limit is {MOST_STATES:,}.")
+        labels = tuple(as_written(as_label(state)) for state in states)  # type: ignore[attr-defined]
+        if len(set(labels)) < len(labels):
+            raise SpecError(f"The states of {name!r} repeat a label: {listing(labels)}.")
+        if self.states.setdefault(name, labels) != labels:
+            raise SpecError(
+                f"The states of {name!r} are declared twice: as {listing(self.states[name])} and as {listing(labels)}."
+            )
