@@ -1,0 +1,1 @@
+"""Scores of graphs, searches for the best, and the posterior over all of them."""

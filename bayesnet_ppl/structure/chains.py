@@ -1,0 +1,166 @@
+"""Markov chains over DAGs: their warm-up, their run and the check that they agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bayesnet_ppl.structure.chain_kernels import Chain, run
+from bayesnet_ppl.structure.dags import Dag, ancestors, as_marks, as_sets, members, topological_order
+from bayesnet_ppl.structure.objective import Objective
+from bayesnet_ppl.structure.order_kernels import Lists, sweep
+from bayesnet_ppl.structure.orders import search_orders, settle
+from bayesnet_ppl.structure.parent_sets import ParentSets
+from bayesnet_ppl.structure.work import in_parallel
+
+MOST_R_HAT = 1.01
+MOST_STDERR = 0.025
+MOST_UNLISTED = 0.02
+
+_SLACK = 12.0
+_COVER_WORK = 3e6
+_GROWTH_WORK = 1e4  # per node and round of warm-up
+_RUNGS = 6
+_WARM_UP_ROUNDS, _WARM_UP_SWEEPS = 10, 40
+_MOST_STEPS = 12_000  # sweeps a draw times n squared, up to which a run is doubled to converge
+_CACHE = 1 << 17
+_BATCHES = 10  # of each chain, for standard errors
+
+
+@dataclass(frozen=True)
+class GraphDraws:
+    """Graphs chain by chain, with what shows whether to trust them. In matrices the row is the child."""
+
+    graphs: list[Dag]
+    values: np.ndarray
+    chains: int
+    arcs: np.ndarray
+    stderr: np.ndarray
+    r_hat: float
+    unlisted: float = 0.0
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the chains agree, and are long enough."""
+        return self.r_hat <= MOST_R_HAT and float(self.stderr.max()) <= MOST_STDERR
+
+
+def sample_graphs(
+    objective: Objective, draws: int, chains: int, rng: np.random.Generator, advance: Callable[[float], None]
+) -> GraphDraws:
+    """Draws from the posterior. A run that has not mixed is doubled and thinned, within a limit on its work."""
+    sets, n = ParentSets(objective, _SLACK), len(objective.space)
+    start = as_sets(objective.space.required)
+    if not (complete := sets.cover(_COVER_WORK)):
+        list(search_orders(objective, start, rng, lambda done: advance(done / 10), sets))
+    states = in_parallel(partial(_start, objective, sets.lists, start), rng.spawn(chains))
+    for done in range(_WARM_UP_ROUNDS):
+        entries = _continue(sets.lists, states, _WARM_UP_SWEEPS, 1, lambda done: None)
+        if not complete:
+            used, uses = np.unique(entries, return_counts=True)
+            wanted = sets.unexplored(sets.families(used[np.argsort(-uses, kind="stable")]))
+            sets.extend(sets.affordable(wanted, _GROWTH_WORK * n)[0])
+        for state in states:
+            _retune(state)
+        advance(0.1 + done / _WARM_UP_ROUNDS / 10)
+    _continue(sets.lists, states, _WARM_UP_SWEEPS, 1, lambda done: None)
+    entries, sweeps = _continue(sets.lists, states, draws, 1, lambda done: advance(0.2 + 0.8 * done)), 1
+    while not (found := _summarise(sets, entries)).mixed and 2 * sweeps * max(n * n, 256) <= _MOST_STEPS:
+        more = _continue(sets.lists, states, draws, sweeps, advance)
+        entries, sweeps = np.concatenate([entries, more], axis=1)[:, 1::2], 2 * sweeps
+    return found if complete else replace(found, unlisted=_unlisted(objective, sets, found.graphs))
+
+
+def _start(objective: Objective, lists: Lists, required: Dag, rng: np.random.Generator) -> Chain:
+    """A chain at the end of its own search from a random order."""
+    n, stream = len(required), rng.integers(1 << 63, size=1, dtype=np.uint64)
+    order = np.array(topological_order(required))
+    sweep(lists, order, np.full(5, 1e15), stream, np.zeros(len(lists.values), dtype=np.int64))
+    for _ in range(6):
+        order = settle(objective, lists, (order, rng))[1]
+    trial, places, ready = np.zeros((3, n), dtype=np.int64)
+    return Chain(
+        orders=np.tile(order, (_RUNGS, 1)),
+        betas=0.6 ** np.arange(_RUNGS),
+        sums=np.zeros((_RUNGS, n)),
+        chosen=np.full(n, -1),
+        exchanges=np.zeros(_RUNGS - 1),
+        stream=stream,
+        keys=np.zeros(_CACHE, dtype=np.uint64),
+        cached=np.zeros(_CACHE),
+        nodes=np.zeros(lists.sets.shape[1], dtype=np.uint64),
+        gains=np.zeros(n),
+        trial=trial,
+        places=places,
+        ready=ready,
+    )
+
+
+def _retune(chain: Chain) -> None:
+    """Space the rungs for one exchange in three, and forget what depends on the lists, which may have grown."""
+    gaps = -np.diff(np.log(chain.betas)) * np.exp(chain.exchanges / _WARM_UP_SWEEPS - 1 / 3)
+    chain.betas[1:] = np.exp(-np.cumsum(gaps.clip(0.05, 2)))
+    chain.exchanges[:], chain.keys[:], chain.chosen[:] = 0, 0, -1
+
+
+def _continue(
+    lists: Lists, chains: list[Chain], draws: int, sweeps: int, advance: Callable[[float], None]
+) -> np.ndarray:
+    """The next (chains, draws, n) entries."""
+    n = len(chains[0].chosen)
+    entries, step = np.empty((len(chains), draws, n), dtype=np.int64), max(20_000 // (n * n * sweeps), 1)
+    for start in range(0, draws, step):
+        blocks = list(zip(chains, entries[:, start : start + step], strict=True))
+        in_parallel(lambda task: run(lists, task[0], sweeps, task[1]), blocks)
+        advance(start / draws)
+    return entries
+
+
+def _summarise(sets: ParentSets, entries: np.ndarray) -> GraphDraws:
+    chains, draws, n = entries.shape
+    used, place = np.unique(entries, return_inverse=True)
+    parents = [each for _, each in sets.families(used)]
+    marks, values = as_marks(parents, n), sets.lists.values[entries].sum(axis=2)
+    arcs, stderr, worst = np.zeros((n, n)), np.zeros((n, n)), _split_r_hat(values[..., None])
+    for child in range(n):
+        traces = marks[place[..., child]]
+        arcs[child], stderr[child] = traces.mean(axis=(0, 1)), standard_error(traces)
+        worst = max(worst, _split_r_hat(traces[..., np.abs(arcs[child] - 0.5) < 0.45]))
+    graphs = [tuple(parents[each] for each in row) for row in place.reshape(chains * draws, n).tolist()]
+    return GraphDraws(graphs, values.ravel(), chains, arcs, stderr, worst)
+
+
+def standard_error(traces: np.ndarray) -> np.ndarray:
+    """Of the means of (chains, draws, ...) traces: by the means of batches or of whole chains, whichever is larger."""
+    batches = np.concatenate([part.mean(axis=1) for part in np.array_split(traces, _BATCHES, axis=1)])
+    errors = [means.std(axis=0, ddof=1) / np.sqrt(len(means)) for means in (batches, traces.mean(axis=1))]
+    return np.maximum(*errors)
+
+
+def _split_r_hat(traces: np.ndarray) -> float:
+    """The largest over the last axis of (chains, draws, quantities)."""
+    half = traces.shape[1] // 2
+    halves = np.concatenate([traces[:, :half], traces[:, half : 2 * half]])
+    within, between = halves.var(axis=1, ddof=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
+    return float(np.sqrt((half - 1) / half + between / (within + 1e-9)).max(initial=1.0))
+
+
+def _unlisted(objective: Objective, sets: ParentSets, graphs: list[Dag]) -> float:
+    """For the worst node, the share of the posterior one arc away from the draws that the lists leave out."""
+    n, graphs = len(graphs[0]), graphs[:: max(len(graphs) // 100, 1)]
+    listed, shares = set(sets.families(np.arange(len(sets.children)))), np.zeros(n)
+    families = list(dict.fromkeys(family for dag in graphs for family in enumerate(dag)))
+    children, parents = np.array([child for child, _ in families]), as_marks([each for _, each in families], n)
+    odds = {}
+    for (child, given), row in zip(families, objective.table(objective.extended(children, parents)), strict=True):
+        outside = [node for node in members((1 << n) - 1 & ~given) if (child, given | 1 << node) not in listed]
+        odds[child, given] = np.zeros(n)
+        odds[child, given][outside] = np.exp((row[outside] - row[child]).clip(max=50))
+    for dag in graphs:
+        legal = ~as_marks(ancestors(dag), n).T & ~np.eye(n, dtype=bool)
+        total = (np.array([odds[family] for family in enumerate(dag)]) * legal).sum(axis=1)
+        shares += total / (1 + total)
+    return float(shares.max() / len(graphs))

@@ -1,0 +1,81 @@
+"""Iterated search over orders of the nodes.
+
+The best graph that fits an order is found node by node, so moving one node in the order can reverse many arcs at
+once. Each round shakes a few orders and lets them settle, using the parent sets scored so far; then it scores the
+neighbours of the sets that were used, so counting is spent only where the search goes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from bayesnet_ppl.structure.climbing import hill_climb
+from bayesnet_ppl.structure.dags import Dag, topological_order
+from bayesnet_ppl.structure.objective import TIE, Objective
+from bayesnet_ppl.structure.order_kernels import Lists, sweep
+from bayesnet_ppl.structure.parent_sets import ParentSets
+from bayesnet_ppl.structure.work import in_parallel
+
+_ROUNDS = 16
+_ORDERS = 4
+_SHAKES = 10  # of each order in a round
+_SWEEPS = 20  # from a shake until it has settled
+_WORK = 2500  # for new parent sets, per node and round
+_COLD = 1e-6
+
+
+def search_orders(
+    objective: Objective,
+    start: Dag,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+    sets: ParentSets | None = None,
+) -> Iterator[Dag]:
+    """Yields each graph that is the best so far, and tells `advance` the share of the work that is done."""
+    sets, n = sets or ParentSets(objective), len(start)
+    best = [start, *hill_climb(objective, start)][-1]
+    yield best
+    sets.extend(sets.unexplored(list(enumerate(best))))
+    highest = objective.by_node(best).sum()
+    orders = [np.array(topological_order(best))] * _ORDERS
+    for done in range(1, _ROUNDS + 1):
+        objective.clock.check()
+        shake = partial(settle, objective, sets.lists)
+        results = in_parallel(shake, list(zip(orders, rng.spawn(_ORDERS), strict=True)))
+        results.sort(key=lambda result: -result[0])
+        value, _, chosen, _ = results[0]
+        found = tuple(parents for _, parents in sets.families(chosen))
+        if value > highest + TIE:
+            best, highest = found, value
+            yield best
+        orders = [result[1] for result in results]
+        orders[-1] = orders[0]
+        uses = sum(result[3] for result in results)
+        used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+        wanted = sets.unexplored(sets.families(np.concatenate([result[2] for result in results] + [used])))
+        sets.extend(sets.affordable(wanted, _WORK * n)[0])
+        advance(done / _ROUNDS)
+    yield from hill_climb(objective, best)
+
+
+def settle(
+    objective: Objective, lists: Lists, task: tuple[np.ndarray, np.random.Generator]
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Heat an order by a random amount and cool it, again and again, keeping the better of old and new.
+
+    Returns the best value, its order and its entries, and how often each entry was used.
+    """
+    order, rng = task[0].copy(), task[1]
+    stream, uses = rng.integers(1 << 63, size=1, dtype=np.uint64), np.zeros(len(lists.values), dtype=np.int64)
+    chosen = sweep(lists, order, np.full(3, _COLD), stream, uses)
+    hottest = max(np.mean(lists.values[chosen] - lists.values[lists.starts[1:] - 1]) / 10, 2.0)
+    for heat in hottest ** rng.uniform(0.2, 1, _SHAKES):
+        objective.clock.check()
+        trial = order.copy()
+        entries = sweep(lists, trial, np.append(np.geomspace(heat, 0.5, _SWEEPS), [_COLD] * 3), stream, uses)
+        if lists.values[entries].sum() >= lists.values[chosen].sum() - TIE:
+            order, chosen = trial, entries
+    return float(lists.values[chosen].sum()), order, chosen, uses
