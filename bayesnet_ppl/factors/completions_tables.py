@@ -6,7 +6,7 @@ Nodes are numbered. A node's table has its parents' axes and then its own, and t
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
@@ -16,6 +16,9 @@ from bayesnet_ppl.errors import LimitError
 from bayesnet_ppl.factors.completions import ABSENT, Completions, RowFactor, plan_completions
 
 MOST_TABLE_CELLS = 1 << 24
+
+type Skipped = Mapping[int, np.ndarray] | None
+"""For some nodes, the mask of the rows in which they were set by hand."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,18 @@ class TableLayout:
         return counts / self.totals(counts)
 
 
-def informative_cells(observed: np.ndarray, parents: Sequence[Sequence[int]]) -> np.ndarray:
+def informative_cells(observed: np.ndarray, parents: Sequence[Sequence[int]], skipped: Skipped = None) -> np.ndarray:
     """Which of (rows, nodes) are observed or have an observed descendant. The others sum out to one.
+
+    A cell that is `skipped`, having been set by hand, is not informative and passes nothing on to its parents.
 
     >>> informative_cells(np.array([[False, True, False]]), [[], [0], [1]]).tolist()
     [[True, True, False]]
     """
     informative = np.array(observed, order="F")
-    for node in reversed(_parents_first(parents)):
+    for node in reversed(parents_first(parents)):
+        if skipped and node in skipped:
+            informative[:, node] &= ~skipped[node]
         for parent in parents[node]:
             informative[:, parent] |= informative[:, node]
     return informative
@@ -91,19 +98,28 @@ class IncompleteRows:
         A complete row comes once. Any other comes `copies` times, each a joint draw of its gaps under the flat
         `tables`, with that share of its weight.
         """
-        codes, counted = self.completions.codes, self.weights > 0
-        gaps = (codes < 0).any(axis=1)
-        whole, broken = counted & ~gaps, counted & gaps
+        codes = self.completions.codes
+        whole, broken, weights = copied_rows((codes < 0).any(axis=1), self.weights, copies)
         with np.errstate(divide="ignore"):
             logs = np.log(tables)
         drawn = np.concatenate([self.completions.draw(logs, rng)[broken] for _ in range(copies)])
         by_node = self.layout.split(tables)
-        for node in _parents_first(self.parents):  # the cells with no observed descendant
-            rows = np.flatnonzero(drawn[:, node] < 0)
-            running = by_node[node].cumsum(axis=-1)[tuple(drawn[rows, parent] for parent in self.parents[node])]
-            drawn[rows, node] = (running[..., :-1] <= rng.random((len(rows), 1))).sum(axis=1)
-        weights = np.concatenate([self.weights[whole], np.tile(self.weights[broken] / copies, copies)])
+        for node in parents_first(self.parents):
+            draw_forward(drawn, (*self.parents[node], node), by_node[node], rng)
         return np.concatenate([codes[whole], drawn]), weights
+
+
+def copied_rows(gaps: np.ndarray, weights: np.ndarray, copies: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The masks of the weighted rows without and with gaps; the weights of the first and of copies of the second."""
+    whole, broken = (weights > 0) & ~gaps, (weights > 0) & gaps
+    return whole, broken, np.concatenate([weights[whole], np.tile(weights[broken] / copies, copies)])
+
+
+def draw_forward(codes: np.ndarray, family: Sequence[int], table: np.ndarray, rng: np.random.Generator) -> None:
+    """Fill the gaps of the family's last variable from its table, which is right if it has no observed descendant."""
+    rows = np.flatnonzero(codes[:, family[-1]] < 0)
+    running = table.cumsum(axis=-1)[tuple(codes[rows, parent] for parent in family[:-1])]
+    codes[rows, family[-1]] = (running[..., :-1] <= rng.random((len(rows), 1))).sum(axis=1)
 
 
 def incomplete_rows(
@@ -112,6 +128,7 @@ def incomplete_rows(
     parents: Sequence[Sequence[int]],
     weights: np.ndarray | None = None,
     names: Sequence[str] | None = None,
+    skipped: Skipped = None,
 ) -> IncompleteRows:
     """Compile (rows, nodes) codes, negative where missing, for the network in which node i has `parents[i]`.
 
@@ -123,7 +140,7 @@ def incomplete_rows(
     """
     families = [(*map(int, given), node) for node, given in enumerate(parents)]
     layout = TableLayout.of([[sizes[member] for member in family] for family in families])
-    informative = informative_cells(codes >= 0, parents)
+    informative = informative_cells(codes >= 0, parents, skipped)
     factors = [
         RowFactor(family, np.where(informative[:, node], layout.bounds[node], ABSENT))
         for node, family in enumerate(families)
@@ -133,5 +150,6 @@ def incomplete_rows(
     return IncompleteRows(tuple(sizes), tuple(family[:-1] for family in families), weights, layout, completions)
 
 
-def _parents_first(parents: Sequence[Sequence[int]]) -> list[int]:
+def parents_first(parents: Sequence[Sequence[int]]) -> list[int]:
+    """The nodes in topological order."""
     return list(TopologicalSorter(dict(enumerate(parents))).static_order())

@@ -50,8 +50,8 @@ class Filled:
 class LinkedNodes:
     """Gaussian nodes that continuous gaps tie together. A *case* is a row with a setting of their discrete parents.
 
-    `informative` is (rows, nodes). `factor` reads the cases' log densities, which belong at `places` in the potentials;
-    it takes up `length` potentials from `start`.
+    `informative` (rows, nodes) says whose density counts. `factor` reads the cases' log densities, which belong at
+    `places` in the potentials; it takes up `length` potentials from `start`.
     """
 
     def __init__(
@@ -78,43 +78,52 @@ class LinkedNodes:
         self.places, self.length = start + width * rows + setting, width * len(codes)
         cases = codes[rows].astype(np.int64)
         cases[:, unknown] = settings[setting]
-        self._cells = [flat_index(cases[:, node.given], [sizes[v] for v in node.given]) for node in nodes]
-        self._distinct, self._setting = group_cells(np.column_stack(self._cells))
-        self._informative = informative[rows]
+        cells = [flat_index(cases[:, node.given], [sizes[v] for v in node.given]) for node in nodes]
+        self._cells = np.where(informative[rows].T, cells, -1)
+        self._distinct, self._setting = group_cells(self._cells.T)
+        self._rows, self._settings = rows, settings[setting]
 
         # The values that the nodes read: their own, other regressors, and last a column of ones.
         own = [node.column for node in nodes]
         columns = own + sorted({column for node in nodes for column in node.regressors}.difference(own))
         self._families = [[len(columns), *map(columns.index, (*node.regressors, node.column))] for node in nodes]
         self._values = np.column_stack([np.nan_to_num(values[np.ix_(rows, columns)]), np.ones(len(rows))])
-        missing = np.isnan(values[np.ix_(rows, own)])
-        self._observed = len(own) - missing.sum(axis=1)
-        alike = [np.flatnonzero(self._observed == count) for count in np.unique(self._observed) if count < len(own)]
+        missing = np.isnan(values[np.ix_(rows, own)]) & informative[rows]
+        self._observed, counts = (informative[rows] & ~missing).sum(axis=1), missing.sum(axis=1)
+        alike = [np.flatnonzero(counts == count) for count in np.unique(counts) if count]
         self._batches = [(batch, np.nonzero(missing[batch])[1].reshape(len(batch), -1)) for batch in alike]
 
     def fill(self, lines: Sequence[Line]) -> Filled:
         """Condition each case's gaps on its observed cells."""
         scaled = [np.column_stack([-line.coefficients, np.ones(len(line.variances))]) for line in lines]
         scaled = [rows / np.sqrt(line.variances)[:, None] for rows, line in zip(scaled, lines, strict=True)]
+        scaled = [np.pad(rows, [(0, 1), (0, 0)]) for rows in scaled]  # cell -1 contributes nothing
         values, covariances = self._values.copy(), []
         log_densities = -0.5 * math.log(2 * math.pi) * self._observed
         if self._batches:
             precisions, pull = np.zeros((len(self._distinct), *[values.shape[1]] * 2)), np.zeros_like(values)
-            for family, rows, cells, distinct in zip(
-                self._families, scaled, self._cells, self._distinct.T, strict=True
-            ):
-                precisions[:, *np.ix_(family, family)] += rows[distinct, :, None] * rows[distinct, None, :]
-                pull[:, family] -= rows[cells] * np.einsum("if,if->i", rows[cells], values[:, family])[:, None]
+            for node, (family, rows) in enumerate(zip(self._families, scaled, strict=True)):
+                distinct, own = rows[self._distinct[:, node]], rows[self._cells[node]]
+                precisions[:, *np.ix_(family, family)] += distinct[:, :, None] * distinct[:, None, :]
+                pull[:, family] -= own * np.einsum("if,if->i", own, values[:, family])[:, None]
             for batch, gaps in self._batches:
                 precision = precisions[self._setting[batch, None, None], gaps[:, :, None], gaps[:, None, :]]
                 covariances.append(np.linalg.inv(precision))
                 values[batch[:, None], gaps] = np.einsum("iab,ib->ia", covariances[-1], pull[batch[:, None], gaps])
                 log_densities[batch] -= 0.5 * np.linalg.slogdet(precision)[1]
-        for family, rows, cells in zip(self._families, scaled, self._cells, strict=True):
-            log_densities += (
-                np.log(rows[:, -1])[cells] - 0.5 * np.einsum("if,if->i", rows[cells], values[:, family]) ** 2
-            )
+        for family, rows, cells, line in zip(self._families, scaled, self._cells, lines, strict=True):
+            squares = np.einsum("if,if->i", rows[cells], values[:, family]) ** 2
+            log_densities -= 0.5 * (np.append(np.log(line.variances), 0)[cells] + squares)
         return Filled(log_densities, values, covariances)
+
+    def draw(self, filled: Filled, codes: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> None:
+        """Write a joint draw of the informative gaps into `values`, given completed `codes`."""
+        chosen = (codes[np.ix_(self._rows, self.factor.variables)] == self._settings).all(axis=1)
+        columns = np.array([node.column for node in self.nodes])
+        for (batch, gaps), covariance in zip(self._batches, filled.covariances, strict=True):
+            cases, own = batch[chosen[batch], None], gaps[chosen[batch]]
+            noise = np.linalg.cholesky(covariance[chosen[batch]]) @ rng.standard_normal((*own.shape, 1))
+            values[self._rows[cases], columns[own]] = filled.values[cases, own] + noise[..., 0]
 
     def moments(self, filled: Filled, weights: np.ndarray, cell_counts: Sequence[int]) -> list[np.ndarray]:
         """For each node, by cell: the sum over the weighted cases of E[z z'], where z = (1, regressors, node)."""
@@ -124,14 +133,12 @@ class LinkedNodes:
             np.put_along_axis(slots[-1], gaps, np.arange(gaps.shape[1]), axis=1)
         padded = [np.pad(covariance, [(0, 0), (0, 1), (0, 1)]) for covariance in filled.covariances]
         answers = []
-        for family, cells, counted, count in zip(
-            self._families, self._cells, self._informative.T, cell_counts, strict=True
-        ):
-            sums, weight = np.zeros((count, len(family), len(family))), weights * counted
+        for family, cells, count in zip(self._families, self._cells, cell_counts, strict=True):
+            sums = np.zeros((count, len(family), len(family)))
             for a, b in zip(*np.triu_indices(len(family)), strict=True):
                 products = filled.values[:, family[a]] * filled.values[:, family[b]]
                 for (batch, _), slot, covariance in zip(self._batches, slots, padded, strict=True):
                     products[batch] += covariance[np.arange(len(batch)), slot[:, family[a]], slot[:, family[b]]]
-                sums[:, a, b] = sums[:, b, a] = np.bincount(cells, weight * products, count)
+                sums[:, a, b] = sums[:, b, a] = np.bincount(cells + 1, weights * products, count + 1)[1:]
             answers.append(sums)
         return answers

@@ -14,9 +14,17 @@ import networkx as nx
 import numpy as np
 from scipy.special import xlogy
 
+from bayesnet_ppl.data.counts import flat_index
 from bayesnet_ppl.factors.completions import ABSENT, RowFactor, plan_completions
-from bayesnet_ppl.factors.completions_tables import TableLayout, informative_cells
-from bayesnet_ppl.inference.em_gaussian import Line, LinearNode, LinkedNodes
+from bayesnet_ppl.factors.completions_tables import (
+    Skipped,
+    TableLayout,
+    copied_rows,
+    draw_forward,
+    informative_cells,
+    parents_first,
+)
+from bayesnet_ppl.inference.em_gaussian import Filled, Line, LinearNode, LinkedNodes
 
 LEAST_VARIANCE = 1e-12  # of the column's own
 
@@ -35,7 +43,10 @@ class LinePrior:
 class MixedClimb:
     """The EM steps for discrete variables with `tables` (their families, each node last) and Gaussian `nodes`.
 
-    Variables with no table or node of their own must be complete. A point is the flat tables, followed by each node's
+    Variables with no table or node of their own must be complete. In `skipped`, the continuous columns are numbered
+    on from the discrete variables.
+
+    A point is the flat tables, followed by each node's
     standardised coefficients and log variances.
     """
 
@@ -50,6 +61,7 @@ class MixedClimb:
         pseudo_counts: np.ndarray | float = 0.0,
         priors: Sequence[LinePrior] | None = None,
         names: Sequence[str] | None = None,
+        skipped: Skipped = None,
     ) -> None:
         self.layout = TableLayout.of([[sizes[member] for member in family] for family in tables])
         self._nodes, self._pseudo_counts, self._cut = tuple(nodes), pseudo_counts, int(self.layout.bounds[-1])
@@ -57,9 +69,6 @@ class MixedClimb:
         seen = np.ma.masked_invalid(values[weights > 0])
         self._centres, spreads = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
         self._scales = np.where(spreads > 0, spreads, 1.0)
-        self._jacobian = -sum(
-            weights[~np.isnan(values[:, n.column])].sum() * np.log(self._scales[n.column]) for n in nodes
-        )
         self._priors = [self._standard_prior(i, priors[i] if priors else None) for i in range(len(nodes))]
 
         parents: list[Sequence[int]] = [()] * (len(sizes) + values.shape[1])
@@ -67,8 +76,14 @@ class MixedClimb:
             parents[family[-1]] = family[:-1]
         for node in nodes:
             parents[len(sizes) + node.column] = [*node.given, *(len(sizes) + column for column in node.regressors)]
-        informative = informative_cells(np.hstack([codes >= 0, ~np.isnan(values)]), parents) & (weights > 0)[:, None]
-        codes = np.where(informative[:, : len(sizes)], codes, 0)  # nothing depends on these cells: any state will do
+        observed = np.hstack([codes >= 0, ~np.isnan(values)])
+        informative = informative_cells(observed, parents, skipped) & (weights > 0)[:, None]
+        rows_seen = weights @ (observed & informative)[:, len(sizes) :]
+        self._jacobian = -sum(rows_seen[node.column] * np.log(self._scales[node.column]) for node in nodes)
+        self._sizes, self._tables, self._order = sizes, tables, parents_first(parents)
+        self._values, self._weights, self._unread = values, weights, ~(informative | observed)[:, : len(sizes)]
+        self._has_gaps = ~observed.all(axis=1)
+        codes = np.where(self._unread, 0, codes)  # nothing depends on these cells: any state will do
         factors = [
             RowFactor(tuple(family), np.where(informative[:, family[-1]], start, ABSENT))
             for family, start in zip(tables, self.layout.bounds, strict=False)
@@ -84,12 +99,7 @@ class MixedClimb:
 
     def expectations(self, point: np.ndarray) -> tuple[float, np.ndarray, list[np.ndarray]]:
         """The log likelihood, the tables' expected counts, and each node's expected cross-products by cell."""
-        tables, lines = self._split(point)
-        logs = np.zeros(len(self._completions.known_counts))
-        logs[: self._cut] = xlogy(1, tables)
-        filled = [group.fill([lines[i] for i in members]) for members, group in self._groups]
-        for (_, group), cases in zip(self._groups, filled, strict=True):
-            logs[group.places] = cases.log_densities
+        logs, filled = self._potentials(point)
         log_likelihood, counts = self._completions.expected_counts(logs)
         moments: dict[int, np.ndarray] = {}
         for (members, group), cases in zip(self._groups, filled, strict=True):
@@ -144,6 +154,47 @@ class MixedClimb:
             )
             answers.append(Line(np.column_stack([intercept, slopes]), scale**2 * line.variances))
         return self.layout.split(tables), answers
+
+    def completed(
+        self, point: np.ndarray, copies: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Codes, values and weights without gaps: each complete row, then `copies` joint draws of the other rows."""
+        logs, filled = self._potentials(point)
+        whole, broken, weights = copied_rows(self._has_gaps, self._weights, copies)
+        all_codes, all_values = [self._completions.codes[whole]], [self._values[whole]]
+        for _ in range(copies):
+            codes, standard = self._completions.draw(logs, rng), np.full(self._values.shape, np.nan)
+            for (_, group), cases in zip(self._groups, filled, strict=True):
+                group.draw(cases, codes, standard, rng)
+            values = np.where(np.isnan(self._values), self._centres + self._scales * standard, self._values)
+            all_codes.append(np.where(self._unread, -1, codes)[broken])
+            all_values.append(values[broken])
+        codes, values = np.concatenate(all_codes), np.concatenate(all_values)
+        self._draw_forward(point, codes, values, rng)
+        return codes, values, weights
+
+    def _draw_forward(self, point: np.ndarray, codes: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> None:
+        """Fill the gaps that have no observed descendant."""
+        tables, lines = self.parameters(point)
+        for family, table in sorted(zip(self._tables, tables, strict=True), key=lambda t: self._order.index(t[0][-1])):
+            draw_forward(codes, family, table, rng)
+        turns = [self._order.index(len(self._sizes) + node.column) for node in self._nodes]
+        for number in np.argsort(turns):
+            node, line = self._nodes[number], lines[number]
+            rows = np.flatnonzero(np.isnan(values[:, node.column]))
+            cells = flat_index(codes[rows][:, node.given], [self._sizes[variable] for variable in node.given])
+            design = np.column_stack([np.ones(len(rows)), values[rows][:, node.regressors]])
+            means = np.einsum("if,if->i", design, line.coefficients[cells])
+            values[rows, node.column] = rng.normal(means, np.sqrt(line.variances[cells]))
+
+    def _potentials(self, point: np.ndarray) -> tuple[np.ndarray, list[Filled]]:
+        tables, lines = self._split(point)
+        logs = np.zeros(len(self._completions.known_counts))
+        logs[: self._cut] = xlogy(1, tables)
+        filled = [group.fill([lines[i] for i in members]) for members, group in self._groups]
+        for (_, group), cases in zip(self._groups, filled, strict=True):
+            logs[group.places] = cases.log_densities
+        return logs, filled
 
     def _split(self, point: np.ndarray) -> tuple[np.ndarray, list[Line]]:
         lines, at = [], self._cut

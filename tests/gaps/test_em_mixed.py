@@ -72,3 +72,32 @@ def test_em_climbs_to_the_maximum_of_the_integrated_likelihood(with_prior):
     for seed in range(5):
         assert abs(moved(1e-6, seed) - moved(-1e-6, seed)) / 2e-6 < 0.05
         assert moved(1e-3, seed) < objective(shares, lines)
+
+
+def test_completed_rows_have_the_moments_of_the_fitted_network():
+    codes, values, weights = simulate(np.random.default_rng(2))
+    climb = MixedClimb(codes, [2], [(0,)], values, NODES, weights)
+    point = ascend(climb.step, climb.repair, climb.start()).point
+    rng = np.random.default_rng(0)
+    refits = []
+    for _ in range(30):  # at the maximum, least squares on completed rows gives the same lines again
+        full_codes, full_values, shares = climb.completed(point, 20, rng)
+        assert shares.sum() == pytest.approx(weights.sum())
+        again = MixedClimb(full_codes, [2], [(0,)], full_values, NODES, shares)
+        refits.append(flattened(*again.parameters(again.step(again.start())[1])))
+    error = np.std(refits, axis=0) / np.sqrt(len(refits))
+    assert (np.abs(np.mean(refits, axis=0) - flattened(*climb.parameters(point))) < 5 * error).all()
+
+
+def flattened(tables, lines):
+    return np.concatenate([*tables, *(np.append(line.coefficients, line.variances) for line in lines)])
+
+
+def test_a_value_set_by_hand_says_nothing_of_its_parents():
+    x = np.array([1.0, 2.0, 4.0, np.nan, np.nan, 3.0])
+    values, by_hand = np.column_stack([x, [2.0, 3.0, 9.0, 50.0, 60.0, 70.0]]), np.arange(6) >= 3
+    nodes = [LinearNode(0, (), ()), LinearNode(1, (0,), ())]
+    climb = MixedClimb(np.zeros((6, 0), int), [], [], values, nodes, np.ones(6), skipped={1: by_hand})
+    lines = climb.parameters(ascend(climb.step, climb.repair, climb.start()).point)[1]
+    assert lines[0].coefficients[0, 0] == pytest.approx(2.5)
+    np.testing.assert_allclose(lines[1].coefficients[0], np.polyfit(x[:3], values[:3, 1], 1)[::-1])
