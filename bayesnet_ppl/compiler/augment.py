@@ -1,0 +1,247 @@
+"""Spelling out arrows: each node gets a distribution, and each distribution its θ nodes with their priors."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from bayesnet_ppl.compiler.placement import fresh, names_taken, place
+from bayesnet_ppl.compiler.scales import Spread, noise_variance, regression_roots, rounded, spread
+from bayesnet_ppl.data.labels import Label, Labels, in_order
+from bayesnet_ppl.errors import DataError, LimitError, listing, notify
+from bayesnet_ppl.families import FAMILIES
+from bayesnet_ppl.model.bind import in_order as nodes_in_order
+from bayesnet_ppl.model.dataset import Batch, Dataset
+from bayesnet_ppl.model.layout import Layout
+from bayesnet_ppl.model.states import States, as_in_columns, column_labels, two_states
+from bayesnet_ppl.spec import BDeu
+from bayesnet_ppl.spec.expressions import (
+    Expression,
+    Index,
+    Literal,
+    Name,
+    Vector,
+    as_written,
+    constant,
+    indexed,
+    joined,
+)
+from bayesnet_ppl.spec.graph import overrides
+from bayesnet_ppl.spec.statements import Node, Statements
+
+_WIDE = 100.0  # a coefficient's prior variance, in units of what would explain all the child's variance
+_LOGIT_SD = 2.5  # the prior sd of the change in log odds per sd of a parent
+
+
+@dataclass(frozen=True)
+class Augmented:
+    """A spec with every node spelled out, and in words the choice made for each node of arrows."""
+
+    statements: Statements
+    choices: dict[str, str]
+
+
+def augment(statements: Statements, data: Dataset) -> Augmented:
+    """Spell out a spec's arrows. The statements are changed in place."""
+    place(statements, data)
+    speller = _Speller(Layout(statements, data))
+    for node in nodes_in_order(statements):
+        if not node.spelled_out:
+            speller.spell(node)
+    statements.parents.clear()
+    return Augmented(statements, speller.choices)
+
+
+class _Speller:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.statements = layout, layout.statements
+        self.taken = names_taken(self.statements, layout.data)
+        self.written = States(layout, nodes_in_order(self.statements))  # what the user's own statements imply
+        self.states: dict[str, Labels] = {}
+        self.choices: dict[str, str] = {}
+
+    def spell(self, node: Node) -> None:
+        own, parents = overrides(self.statements, node.name), self.statements.parents.get(node.name, ())
+        discrete = tuple(name for name in parents if self._states_of(name))
+        continuous = tuple(name for name in parents if name not in discrete)
+        why = self._read_states(node, own)
+        if node.name not in self.states:
+            kind, prefixes = "linear Gaussian", ("beta_", "sigma2_")
+        elif continuous:
+            kind, prefixes = ("logistic" if len(self.states[node.name]) == 2 else "softmax"), ("beta_",)
+        else:
+            kind, prefixes = "a table", ("theta_",)
+        for prefix, override in own.items():
+            if prefix not in prefixes:
+                wanted = listing(other + node.name for other in prefixes)
+                raise override.error(f"{node.name!r} is {kind} ({why}), so it has no {override.name!r}, but {wanted}.")
+            if set(override.indices) - {f"term_{node.name}"} != set(discrete):
+                wanted = override.name + (f"[{', '.join(discrete)}]" if discrete else "")
+                raise override.error(f"The indices of {override.name!r} must be the discrete parents: write {wanted}.")
+        self.choices[node.name] = f"{node.name} is {kind} because {why}"
+        if kind == "a table" or len(self.states.get(node.name, ())) == 1:
+            spelled = self._table(node, discrete, own)
+        elif kind == "linear Gaussian":
+            spelled = self._gaussian(node, discrete, continuous, own)
+        else:
+            spelled = self._logistic(node, discrete, continuous, own)
+        self.statements.nodes[node.name] = spelled
+
+    def _states_of(self, name: str) -> Labels:
+        node = self.statements.nodes[name]
+        if name in self.choices or not (node.family and FAMILIES[node.family].finite):
+            return self.states.get(name, ())
+        return self.written.labels(name)
+
+    def _read_states(self, node: Node, own: dict[str, Node]) -> str:
+        """Settle whether a node of arrows is discrete, and with which states. Returns the reason."""
+        name, columns = node.name, self.layout.columns_of(node.name)
+        if not columns and name not in self.statements.hidden:
+            raise DataError(
+                f"The data has no column for the node {name!r}.{self.layout.no_column(name)} "
+                f"If it is never observed, write: hidden {name} in {{...}}"
+            )
+        if name in self.statements.states:
+            self.states[name] = as_in_columns(self.statements.states[name], columns)
+            return "its states are declared"
+        if "sigma2_" in own and (self.layout.has_data or "beta_" in own):
+            return f"sigma2_{name} has a prior"
+        if "theta_" not in own and not columns[0].is_discrete:
+            return "its column holds numbers, and not a few whole ones"
+        labels = column_labels(columns)
+        if (theta := own.get("theta_")) is not None:
+            keys = self.written.labels(theta.name, "vector") if theta.name in self.written.vectors else None
+            if keys is None:
+                labels = two_states(name, labels)
+            elif not labels or any(isinstance(e, Vector) and e.labels for e in theta.expressions):
+                labels = labels if set(keys) <= set(map(as_written, labels)) else in_order(as_in_columns(keys, columns))
+        if not labels:
+            raise DataError(
+                f"Nothing is observed of {name!r}, so its states are unknown. Declare them: {name} in {{a, b, ...}}"
+            )
+        if len(labels) == 1:
+            notify(
+                f"{name!r} is always {labels[0]!r}, so it has one state and nothing is learned of it. "
+                f"If it can be anything else, declare its states: {name} in {{...}}"
+            )
+        self.states[name] = labels
+        self.statements.declare(name, labels)
+        return f"its column holds the {len(labels)} labels {listing(labels, 6)}"
+
+    def _parameter(self, name: str, indices: tuple[str, ...], family: str, **arguments: Expression) -> Node:
+        node = Node(self._new_name(name), (), indices, family, tuple(arguments.items()))
+        self.statements.add_node(node)
+        return node
+
+    def _new_name(self, name: str) -> str:
+        self.taken.add(name := fresh(name, self.taken))
+        return name
+
+    def _table(self, node: Node, discrete: tuple[str, ...], own: dict[str, Node]) -> Node:
+        states, theta = len(self.states[node.name]), own.get("theta_")
+        if theta is not None:
+            vector = theta.name in self.written.vectors
+        else:
+            alpha, vector = constant(self._concentration(node, discrete)), states != 2
+            arguments = {"alpha": alpha} if vector else {"alpha": alpha, "beta": alpha}
+            theta = self._parameter(f"theta_{node.name}", discrete, "Dirichlet" if vector else "Beta", **arguments)
+        return replace(node, family="Categorical" if vector else "Bernoulli", arguments=(("p", _use(theta)),))
+
+    def _concentration(self, node: Node, discrete: tuple[str, ...]) -> float:
+        if not isinstance(self.statements.prior, BDeu):
+            return 1.0
+        cells = math.prod(len(self._states_of(name)) for name in discrete) * len(self.states[node.name])
+        if cells > 10**250:
+            raise LimitError(f"{node.name!r} has more than 1e250 cells, too many to spread a BDeu prior over.")
+        return self.statements.prior.ess / cells
+
+    def _batch(self, name: str) -> Batch | None:
+        tables = [table for table in self.layout.tables(self.statements.nodes[name]) if name in table]
+        return next((batch for batch in self.layout.data.batches.values() if batch.table in tables), None)
+
+    def _spread(self, name: str) -> Spread:
+        return Spread() if (batch := self._batch(name)) is None else spread(batch, name)
+
+    def _noise(self, node: Node, discrete: tuple[str, ...], continuous: tuple[str, ...], overall: float) -> float:
+        batch = self._batch(node.name)
+        assert batch is not None
+        by = [(name, self._states_of(name)) for name in discrete if name in batch.table]
+        found = regression_roots(batch, by, [*(name for name in continuous if name in batch.table), node.name])
+        unseen = math.prod(len(self._states_of(name)) for name in discrete if name not in batch.table)
+        return noise_variance(found, overall) / unseen**4  # hidden classes may explain most of what is left
+
+    def _terms(self, node: Node, continuous: tuple[str, ...], own: dict[str, Node]) -> tuple[str, Labels]:
+        """Declare the axis of a regression's coefficients."""
+        name, terms = f"term_{node.name}", (fresh("intercept", continuous), *continuous)
+        if "beta_" not in own or name not in own["beta_"].indices:
+            name = self._new_name(name)
+        self.statements.declare(name, terms)
+        return name, terms
+
+    def _extended(self, override: Node, *indices: str) -> Node:
+        """The user's prior for coefficients, with one copy for each of them."""
+        override = replace(override, indices=tuple(dict.fromkeys((*override.indices, *indices))))
+        self.statements.nodes[override.name] = override
+        return override
+
+    def _gaussian(
+        self, node: Node, discrete: tuple[str, ...], continuous: tuple[str, ...], own: dict[str, Node]
+    ) -> Node:
+        axis, terms = self._terms(node, continuous, own)
+        child, parents = self._spread(node.name), [self._spread(name) for name in continuous]
+        noise = rounded(self._noise(node, discrete, continuous, child.variance))
+        sigma2 = own.get("sigma2_") or self._parameter(
+            f"sigma2_{node.name}", discrete, "InverseGamma", shape=Literal(1), scale=constant(noise)
+        )
+        if "beta_" in own:
+            beta = self._extended(own["beta_"], axis)
+        else:
+            means = [rounded(child.mean, like=math.sqrt(child.variance)), *[0.0] * len(parents)]
+            widths = [rounded(_WIDE * child.variance / noise * unit) for unit in _unit_variances(parents)]
+            variance = joined("*", _by_term(axis, terms, widths), _use(sigma2))
+            mean = _by_term(axis, terms, means)
+            beta = self._parameter(f"beta_{node.name}", (*discrete, axis), "Normal", mean=mean, var=variance)
+        return replace(node, family="Normal", arguments=(("mean", _linear(beta, axis, terms)), ("var", _use(sigma2))))
+
+    def _logistic(
+        self, node: Node, discrete: tuple[str, ...], continuous: tuple[str, ...], own: dict[str, Node]
+    ) -> Node:
+        axis, terms = self._terms(node, continuous, own)
+        states = self.states[node.name]
+        versus = () if len(states) == 2 else (self._new_name(f"logit_{node.name}"),)
+        for name in versus:
+            self.statements.declare(name, states[1:])
+        if "beta_" in own:
+            beta = self._extended(own["beta_"], *versus, axis)
+        else:
+            units = _unit_variances([self._spread(name) for name in continuous])
+            sd = _by_term(axis, terms, [rounded(_LOGIT_SD * math.sqrt(unit)) for unit in units])
+            beta = self._parameter(f"beta_{node.name}", (*discrete, *versus, axis), "Normal", mean=Literal(0), sd=sd)
+        if not versus:
+            return replace(node, family="Bernoulli", arguments=(("logit", _linear(beta, axis, terms)),))
+        logits = (Literal(0), *(_linear(beta, axis, terms, {versus[0]: state}) for state in states[1:]))
+        return replace(
+            node, family="Categorical", arguments=(("logits", Vector(logits, tuple(map(as_written, states)))),)
+        )
+
+
+def _unit_variances(parents: list[Spread]) -> list[float]:
+    """The variance of each coefficient if those of the standardised parents, and the intercept there, are 1."""
+    return [1 + sum(p.mean**2 / p.variance for p in parents), *(1 / p.variance for p in parents)]
+
+
+def _by_term(axis: str, terms: Labels, values: list[float]) -> Expression:
+    if len(set(values)) == 1:
+        return constant(values[0])
+    return Index(constant(dict(zip(terms, values, strict=True))), (Name(axis),))
+
+
+def _use(parameter: Node, fixed: dict[str, Label] | None = None) -> Expression:
+    """A parameter, indexed by the parents of the same names, or by fixed labels."""
+    fixed = fixed or {}
+    return indexed(parameter.name, *(Literal(fixed[i]) if i in fixed else Name(i) for i in parameter.indices))
+
+
+def _linear(beta: Node, axis: str, terms: Labels, fixed: dict[str, Label] | None = None) -> Expression:
+    intercept, *slopes = (_use(beta, {**(fixed or {}), axis: term}) for term in terms)
+    return joined("+", intercept, *(joined("*", b, Name(str(x))) for b, x in zip(slopes, terms[1:], strict=True)))

@@ -1,0 +1,83 @@
+"""A plan in a teacher's words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.compiler.blocks import CLOSED_FORM, GIBBS, NUTS, Block
+from bayesnet_ppl.display.report import Code, Facts, Heading, Part
+from bayesnet_ppl.errors import listing
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.spec.printing import node_text
+
+ROUTE_WORDS = {CLOSED_FORM: "in closed form", GIBBS: "by Gibbs sampling", NUTS: "by NUTS"}
+_MOST_DERIVED = 6
+
+
+def overview(model: Model, blocks: Sequence[Block]) -> str:
+    """One or two sentences on the data, the blocks and their routes."""
+    batches = model.data.batches.values()
+    rows = sum(len(batch.table) for batch in batches)
+    counted = sum(len(b.table) if b.weights is None else b.weights.sum() for b in batches)
+    data = f"the data ({rows:,} rows" + (f", standing for {counted:,.12g})" if counted != rows else ")")
+    routes = Counter(block.route for block in blocks if block.parameters)
+    how = ", ".join(f"{count} {ROUTE_WORDS[route]}" for route, count in routes.items())
+    if not batches:
+        return "There is no data, so the posterior is the prior."
+    if routes.total() < 2:
+        return f"Given {data}, " + (
+            f"the parameters form one block, solved {how[2:]}." if routes else "nothing is unknown."
+        )
+    return f"Given {data}, the parameters fall into {routes.total()} independent blocks, each solved on its own: {how}."
+
+
+def explain(model: Model, blocks: Sequence[Block], choices: Mapping[str, str]) -> list[Part]:
+    """For each block: the prior, the columns that it depends on, the route and why."""
+    parts: list[Part] = [overview(model, blocks)]
+    for place, block in enumerate(blocks, start=1):
+        names = listing((v.name for v in block.parameters or block.nodes), quote=False)
+        parts += [Heading(f"Block {place}: {names} ({block.route})"), Facts(_facts(model, block, choices))]
+        if block.closed_form is not None and block.nodes:
+            parts += _derivation(block)
+    return parts + _notes(model)
+
+
+def _facts(model: Model, block: Block, choices: Mapping[str, str]) -> list[tuple[str, str | Code]]:
+    facts: list[tuple[str, str | Code]] = []
+    for title, variables in (("prior", block.parameters), ("likelihood", block.nodes)):
+        if variables:
+            lines = [node_text(v.node) + (f"   # for each {v.plate}" if v.plate else "") for v in variables]
+            facts.append((title, Code("\n".join(lines))))
+    facts += [("choice", choices[node.name] + ".") for node in block.nodes if node.name in choices]
+    read = [name for v in (*block.nodes, *block.parameters) for name in (v.name, *v.reads) if name in model.data.names]
+    facts.append(("columns", listing(dict.fromkeys(read), limit=30, quote=False) or "none"))
+    if latent := [v.name for v in block.parameters if v.plate]:
+        facts.append(("latent", f"{listing(latent, quote=False)}: in a plate, with no column."))
+    return [*facts, ("route", f"{block.route}, because {block.reason}.")]
+
+
+def _derivation(block: Block) -> list[Part]:
+    assert block.closed_form is not None
+    lines = block.closed_form.derivation(_MOST_DERIVED + 1)
+    rows = [[", ".join(f"{k} = {v}" for k, v in labels.items()), *words] for labels, *words in lines]
+    if len(rows) > _MOST_DERIVED:
+        rows[_MOST_DERIVED:] = [["..."] * 4]
+    table = pd.DataFrame(rows, columns=["where", "prior", "+ data", "= posterior"])
+    return [table if lines[0][0] else table.drop(columns="where")] if lines else []
+
+
+def _notes(model: Model) -> list[Part]:
+    facts: list[tuple[str, str | Code]] = []
+    gaps = {v.name: int(mask.sum()) for v in model.observed if (mask := model.gaps(v)) is not None}
+    if gaps:
+        counts = listing((f"{name} ({count:,})" for name, count in gaps.items()), quote=False)
+        facts.append(("gaps", f"{counts}. They are assumed missing at random and are summed out; no row is dropped."))
+    by_hand = {name: np.sum(rows) for batch in model.data.batches.values() for name, rows in batch.intervened.items()}
+    if by_hand:
+        counts = listing((f"{name} ({count:,})" for name, count in by_hand.items()), quote=False)
+        facts.append(("set by hand", f"{counts}. Those rows inform the node's children, not its own distribution."))
+    return [Heading("Cells"), Facts(facts)] if facts else []

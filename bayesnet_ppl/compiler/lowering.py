@@ -1,0 +1,130 @@
+"""Lowering a model to PyMC. Importing this module imports PyMC.
+
+Two forms have the same density. The one for people has an observed variable per node, row by row. The one for
+the sampler has only sufficient statistics, and holds each hierarchy's degree of centring as data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.compiler.centring import is_hierarchical, starts_centred
+from bayesnet_ppl.compiler.sufficient import log_likelihood
+from bayesnet_ppl.compiler.tensors import Tensors, TensorScope, distribution, log_density
+from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.model.model import Model, Variable
+
+MOST_LOWERED_CELLS = 1_000_000
+"""The most numbers that the parameters of a PyMC model may hold."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """The sampler's form: the PyMC model, its data, and the PyMC names of parameters and of their centring."""
+
+    pymc: Any
+    arrays: dict[str, np.ndarray]
+    names: dict[str, str]
+    centring: dict[str, str]
+    signature: tuple[Any, ...] = ()  # whatever else of the data shaped the graph, and so must match to reuse it
+
+
+def for_people(model: Model) -> Any:
+    """The whole graph as a `pm.Model`, with labelled dims."""
+    _check_size(model, model.parameters)
+    tensors = Tensors(model, labelled=True)
+    with tensors.pymc:
+        for variable in model.variables.values():
+            if variable.is_parameter:
+                centred = not is_hierarchical(model, variable) or starts_centred(model, variable)
+                _add_parameter(tensors, variable, None if centred else 0.0)
+            elif variable.observed:
+                _add_observed(tensors, variable)
+            elif variable.formula is not None and variable.parents and not variable.per_row:
+                value = TensorScope(tensors).over(variable).evaluate(variable.formula)
+                _add_deterministic(tensors, variable, value)
+    return tensors.pymc
+
+
+def for_sampler(model: Model, blocks: Sequence[Block]) -> Lowered:
+    """Some blocks as one `pm.Model` on sufficient statistics. Its log density is theirs, constants included."""
+    parameters = [variable for block in blocks for variable in block.parameters]
+    _check_size(model, parameters)
+    tensors, centring = Tensors(model, labelled=False), {}
+    with tensors.pymc:
+        for variable in parameters:
+            degree = None
+            if is_hierarchical(model, variable):
+                start = np.full(model.sizes(variable.dims), float(starts_centred(model, variable)))
+                degree = tensors.data(f"{variable.name}_centring", start)
+                centring[variable.name] = next(reversed(tensors.arrays))
+            _add_parameter(tensors, variable, degree)
+        for node in (node for block in blocks for node in block.nodes):
+            pm.Potential(tensors.names.variables[node.name], log_likelihood(tensors, node))
+    return Lowered(
+        tensors.pymc, tensors.arrays, {v.name: tensors.names.variables[v.name] for v in parameters}, centring
+    )
+
+
+def _check_size(model: Model, parameters: Sequence[Variable]) -> None:
+    if (cells := sum(map(model.cells, parameters))) > MOST_LOWERED_CELLS:
+        largest = max(parameters, key=model.cells)
+        raise LimitError(
+            f"The PyMC model would hold {cells:,} parameters ({model.cells(largest):,} in {largest.name!r}); the "
+            f"limit is {MOST_LOWERED_CELLS:,}. Give that node fewer parents, or keep to the closed form."
+        )
+
+
+def _add_deterministic(tensors: Tensors, variable: Variable, value: Any) -> None:
+    shape = tensors.model.sizes(variable.axes)
+    value = pt.as_tensor(value)
+    value = value if value.type.shape == shape else pt.broadcast_to(value, shape)
+    name, dims = tensors.names.variables[variable.name], tensors.dims(variable.axes) or None
+    tensors.values[variable.name] = pm.Deterministic(name, value, dims=dims)
+
+
+def _add_parameter(tensors: Tensors, variable: Variable, centring: Any) -> None:
+    """Add a parameter as it is written, or if `centring` is given, through a partly centred offset."""
+    name, shape = tensors.names.variables[variable.name], tensors.model.sizes(variable.axes)
+    if variable.event and shape[-1] == 1:
+        return _add_deterministic(tensors, variable, pt.ones(shape))
+    kind, keywords = distribution(variable, TensorScope(tensors).over(variable).arguments(variable))
+    where = {"dims": tensors.dims(variable.axes) or None, "shape": shape}
+    if centring is None:
+        tensors.values[variable.name] = kind(name, **keywords, **where)
+        return None
+    mean, sd, base = keywords["mu"], keywords["sigma"], pm.Normal if kind is pm.LogNormal else kind
+    offset_name = tensors.names.new(f"{name}_offset")
+    if isinstance(centring, float):
+        value = mean + sd * base(offset_name, **{**keywords, "mu": 0.0, "sigma": 1.0}, **where)
+    else:
+        offset = base(offset_name, **{**keywords, "mu": centring * mean, "sigma": sd**centring}, **where)
+        value = pt.switch(sd > 0, mean + sd ** (1 - centring) * (offset - centring * mean), np.nan)
+    return _add_deterministic(tensors, variable, pt.exp(value) if kind is pm.LogNormal else value)
+
+
+def _add_observed(tensors: Tensors, node: Variable) -> None:
+    model, plate, name = tensors.model, str(node.plate), tensors.names.variables[node.name]
+    members = model.scored(node)
+    arguments = TensorScope(tensors, plate, members).arguments(node)
+    kind, keywords = distribution(node, arguments)
+    if isinstance(members, slice):
+        dims = tensors.dims([plate])
+    else:
+        dims = (tensors.names.new(f"{plate}_with_{node.name}"),)
+        tensors.pymc.add_coord(dims[0], np.array(tensors.names.coords(plate))[members].tolist())
+    values = model.values(node)[members]
+    values = values.astype(np.int64) if node.distribution.discrete else values
+    variable = tensors.values[node.name] = kind(name, **keywords, observed=values, dims=dims)
+    if not isinstance(members, slice) and model.children[node.name]:
+        tensors.values[node.name] = pt.set_subtensor(tensors.column(plate, node.name, node.finite)[members], variable)
+    if (weights := model.weights(node, members)) is not None and np.any(weights != 1):
+        extra = tensors.data(f"{node.name}_extra_weight", weights - 1, dims)
+        pm.Potential(tensors.names.new(f"{name}_weighted"), extra * log_density(node, values, arguments))

@@ -1,0 +1,152 @@
+"""Evaluating terms to PyTensor expressions. Importing this module imports PyMC."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesnet_ppl.compiler.naming import Names
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.scope import Scope
+from bayesnet_ppl.model.terms import Pick
+
+
+class Tensors:
+    """A PyMC model being built: its variables by the user's names, and the arrays that it holds as data.
+
+    Every array that comes from the data goes through `data`, so a compiled model can be given other rows.
+    """
+
+    def __init__(self, model: Model, labelled: bool) -> None:
+        self.model, self.labelled = model, labelled
+        self.names = Names(model)
+        self.pymc = pm.Model(model=None)
+        self.values: dict[str, Any] = {}  # a node's tensor over all its copies
+        self.arrays: dict[str, np.ndarray] = {}
+        self._columns: dict[tuple[str, str, bool], Any] = {}
+
+    def dims(self, axes: Sequence[str]) -> tuple[str, ...]:
+        """The dims for these axes, added to the PyMC model on first use."""
+        for axis in axes:
+            if self.names.dims[axis] not in self.pymc.coords:
+                labels = self.names.coords(axis) if self.labelled else range(self.model.size(axis))
+                plain = [str(label) if isinstance(label, bool) else label for label in labels]  # nutpie takes no bool
+                self.pymc.add_coord(self.names.dims[axis], plain)
+        return tuple(self.names.dims[axis] for axis in axes)
+
+    def data(self, name: str, array: Any, dims: tuple[str, ...] | None = None) -> Any:
+        """An array as `pm.Data`, under a free name like `name`."""
+        array = np.asarray(array)
+        array = np.array(array, dtype=np.float64 if array.dtype.kind == "f" else np.int32, order="C")
+        self.arrays[name := self.names.new(name)] = array
+        tensor = pm.Data(name, array, dims=dims, model=self.pymc)
+        ones = [axis for axis, size in enumerate(array.shape) if size == 1]
+        return pt.specify_broadcastable(tensor, *ones) if ones and not self.labelled else tensor
+
+    def column(self, plate: str, name: str, coded: bool, members: Any = slice(None)) -> Any:
+        """A column's codes or numbers at some members of a plate. A missing cell holds 0."""
+        whole = isinstance(members, slice)
+        if not whole or (plate, name, coded) not in self._columns:
+            array = np.maximum(self.model.codes(plate, name), 0) if coded else self.model.numbers(plate, name)
+            dims = self.dims([plate]) if whole and self.labelled else None
+            label = f"{name}_data" if name in self.model.variables else f"{name}_index" if coded else name
+            tensor = self.data(label, np.nan_to_num(array[members]), dims)
+            if not whole:
+                return tensor
+            self._columns[plate, name, coded] = tensor
+        return self._columns[plate, name, coded]
+
+
+class TensorScope(Scope):
+    """A scope whose values are tensors, with no axis of draws."""
+
+    functions: ClassVar[Mapping[str, Callable[[Any], Any]]] = {
+        "-": pt.neg,
+        "exp": pt.exp,
+        "log": pt.log,
+        "sqrt": pt.sqrt,
+        "logit": pm.math.logit,
+        "invlogit": pt.sigmoid,
+        "softmax": lambda x: pt.special.softmax(x, axis=-1),
+        "sum": lambda x: pt.sum(x, axis=-1),
+    }
+
+    def __init__(
+        self,
+        tensors: Tensors,
+        plate: str | None = None,
+        members: Any = slice(None),
+        given: Mapping[str, Any] | None = None,
+        rank: int = 1,
+    ) -> None:
+        super().__init__(tensors.model, tensors.values, plate, members, given, rank)
+        self.tensors = tensors
+
+    def _read(self, name: str, coded: bool) -> Any:
+        assert self.plate is not None
+        key = f"{name}\0{coded}"
+        if key not in self._known:
+            if name in self.values:  # an observed node's own random variable, so that predictions follow it
+                home = str(self.model.variables[name].plate)
+                self._known[key] = self._take(self.values[name], [self.codes(home)])
+            elif isinstance(self.members, np.ndarray | slice):
+                members = slice(None) if _is_every(self.members, self.model.size(self.plate)) else self.members
+                self._known[key] = self.tensors.column(self.plate, name, coded, members)
+            else:
+                self._known[key] = self.tensors.column(self.plate, name, coded)[self.members]
+        return self._known[key]
+
+    def data_codes(self, name: str) -> Any:
+        assert self.plate is not None
+        from_data = isinstance(self.members, np.ndarray) and not _is_every(self.members, self.model.size(self.plate))
+        if name == self.plate and not from_data:
+            return self.members
+        return self._read(name, coded=True)
+
+    def data_numbers(self, name: str) -> Any:
+        return self._read(name, coded=False)
+
+    def gather(self, variable: Variable, codes: Sequence[Any]) -> Any:
+        if len(codes) == 1 and _is_every(codes[0], self.model.size(variable.axes[0])):
+            return self.values[variable.name]
+        return self._take(self.values[variable.name], codes)
+
+    def _take(self, tensor: Any, codes: Sequence[Any]) -> Any:
+        if any(isinstance(code, slice) for code in codes) and len(codes) > 1:
+            codes = [pt.arange(tensor.shape[i]) if isinstance(code, slice) else code for i, code in enumerate(codes)]
+        return tensor if all(isinstance(code, slice) for code in codes) else tensor[tuple(codes)]
+
+    def look_up(self, table: np.ndarray, codes: Sequence[Any]) -> Any:
+        return self._take(pt.constant(table), codes)
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        return pt.stack(pt.broadcast_arrays(*items), axis=-1)
+
+    def equal(self, one: Any, other: Any) -> Any:
+        return pt.eq(one, other).astype("float64")
+
+    def derive(self, variable: Variable, picks: Sequence[Pick]) -> Any:
+        if variable.name in self.values:
+            return self.gather(variable, [self.position(pick) for pick in picks])
+        return super().derive(variable, picks)
+
+
+def _is_every(members: Any, size: int) -> bool:
+    """Whether an index takes every member once, in order."""
+    return isinstance(members, slice) or (isinstance(members, np.ndarray) and np.array_equal(members, np.arange(size)))
+
+
+def distribution(variable: Variable, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The PyMC class of a node's distribution, and its keyword arguments."""
+    name, keywords = variable.distribution.pymc(**arguments)
+    return getattr(pm, name), {key: value for key, value in keywords.items() if value is not None}
+
+
+def log_density(variable: Variable, value: Any, arguments: Mapping[str, Any]) -> Any:
+    """log p(value | arguments), as a tensor."""
+    kind, keywords = distribution(variable, arguments)
+    return pm.logp(kind.dist(**keywords), value)

@@ -1,0 +1,207 @@
+"""How an expression depends on the parameters, whatever its spelling.
+
+Evaluating a term in an `AlgebraScope` gives plain arrays where it is free of parameters, and otherwise a
+`Form`: linear in them, a power of one, or opaque. So `exp(log(rate) + log(t))` is seen to be `t × rate`.
+Every step is an identity on the parameters' support; whatever is not known to be one is opaque.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesnet_ppl.families.family import REAL
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.scope import Scope
+
+
+class Form:
+    """An expression in the parameters of which nothing more is known."""
+
+    __array_ufunc__ = None  # so that `array * form` comes to `__rmul__`
+
+    def __add__(self, other: Any) -> Any:
+        return _add(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return _multiply(self, other)
+
+    def __pow__(self, other: Any) -> Any:
+        power = as_power(self)
+        if isinstance(other, Form) or power is None or np.ndim(other) or not np.all(power.factor > 0):
+            return OPAQUE
+        return _power(power.copy, power.factor**other, power.exponent * float(other))
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __neg__(self) -> Any:
+        return self * np.float64(-1)
+
+    def __truediv__(self, other: Any) -> Any:
+        return self * other**-1.0
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return self**-1.0 * other
+
+    def __rpow__(self, other: Any) -> Any:
+        return OPAQUE
+
+    def __getitem__(self, _: Any) -> Any:
+        return OPAQUE
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+OPAQUE = Form()
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """Which copy of a parameter each case uses: one array of codes per picked axis."""
+
+    variable: Variable
+    codes: tuple[np.ndarray, ...]
+
+    def same(self, other: Copy) -> bool:
+        pairs = zip(self.codes, other.codes, strict=True)
+        return (
+            self.variable is other.variable
+            and len(self.codes) == len(other.codes)
+            and all(np.all(a == b) for a, b in pairs)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Form):
+    """offset + Σ factor × copy."""
+
+    offset: Any
+    terms: tuple[tuple[Copy, Any], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Power(Form):
+    """factor × copy ** exponent, of a positive parameter."""
+
+    copy: Copy
+    factor: Any
+    exponent: float
+
+
+@dataclass(frozen=True, eq=False)
+class Linked(Form):
+    """log(inner) or logit(inner), kept in case its inverse follows."""
+
+    link: str
+    inner: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Entries(Form):
+    """A vector written entry by entry."""
+
+    items: tuple[Any, ...]
+
+
+def as_linear(value: Any) -> Linear | None:
+    """The value as a linear form, if it is one."""
+    return value if isinstance(value, Linear) else None if isinstance(value, Form) else Linear(value, ())
+
+
+def as_power(value: Any) -> Power | None:
+    """The value as a multiple of a power of one positive parameter, if it is one."""
+    if isinstance(value, Linear) and len(value.terms) == 1 and not np.any(value.offset):
+        copy, factor = value.terms[0]
+        return Power(copy, factor, 1.0) if copy.variable.distribution.support is not REAL else None
+    return value if isinstance(value, Power) else None
+
+
+def _power(copy: Copy, factor: Any, exponent: float) -> Any:
+    if exponent == 0:
+        return factor
+    return Linear(0.0, ((copy, factor),)) if exponent == 1 else Power(copy, factor, exponent)
+
+
+def _is_log(value: Any) -> bool:
+    return isinstance(value, Linked) and value.link == "log"
+
+
+def _add(one: Form, other: Any) -> Any:
+    if (_is_log(one) or _is_log(other)) and all(_is_log(x) or not isinstance(x, Form) for x in (one, other)):
+        return _link("log", _exp(one) * _exp(other))
+    first, second = as_linear(one), as_linear(other)
+    if first is None or second is None:
+        return OPAQUE
+    terms = list(first.terms)
+    for copy, factor in second.terms:
+        place = next((i for i, (known, _) in enumerate(terms) if known.same(copy)), None)
+        if place is None:
+            terms.append((copy, factor))
+        else:
+            terms[place] = (copy, terms[place][1] + factor)
+    return Linear(first.offset + second.offset, tuple(terms))
+
+
+def _multiply(one: Form, other: Any) -> Any:
+    if isinstance(other, Form):
+        first, second = as_power(one), as_power(other)
+        if first is None or second is None or not first.copy.same(second.copy):
+            return OPAQUE
+        return _power(first.copy, first.factor * second.factor, first.exponent + second.exponent)
+    if isinstance(one, Linear):
+        return Linear(one.offset * other, tuple((copy, factor * other) for copy, factor in one.terms))
+    if isinstance(one, Power):
+        return replace(one, factor=one.factor * other)
+    return _link("log", _exp(one) ** other) if _is_log(one) else OPAQUE
+
+
+def _link(link: str, value: Any) -> Any:
+    return Linked(link, value) if isinstance(value, Form) else Scope.functions[link](value)
+
+
+def _inverse(link: str, function: str) -> Callable[[Any], Any]:
+    def apply(value: Any) -> Any:
+        if not isinstance(value, Form):
+            return Scope.functions[function](value)
+        return value.inner if isinstance(value, Linked) and value.link == link else OPAQUE
+
+    return apply
+
+
+_exp = _inverse("log", "exp")
+invlogit = _inverse("logit", "invlogit")
+
+
+class AlgebraScope(Scope):
+    """Evaluates terms to forms."""
+
+    functions: ClassVar[Mapping[str, Callable[[Any], Any]]] = {
+        "-": lambda x: -x,
+        "exp": _exp,
+        "invlogit": invlogit,
+        "log": lambda x: _link("log", x),
+        "logit": lambda x: _link("logit", x),
+        "sqrt": lambda x: x**0.5,
+        "softmax": _inverse("", "softmax"),
+        "sum": _inverse("", "sum"),
+    }
+
+    def __init__(self, model: Model, plate: str | None = None, members: Any = slice(None)) -> None:
+        super().__init__(model, {}, plate, members)
+
+    def gather(self, variable: Variable, codes: Sequence[Any]) -> Any:
+        return Linear(0.0, ((Copy(variable, tuple(codes)), np.float64(1)),))
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        return Entries(tuple(items)) if any(isinstance(item, Form) for item in items) else super().stack(items)
+
+    def equal(self, one: Any, other: Any) -> Any:
+        return OPAQUE if isinstance(one, Form) or isinstance(other, Form) else super().equal(one, other)

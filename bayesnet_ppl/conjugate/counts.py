@@ -1,0 +1,178 @@
+"""Beta with Bernoulli or Binomial, Dirichlet with Categorical.
+
+With prior Dirichlet(α) and counts N in a cell, the posterior is Dirichlet(α + N) and the evidence is
+B(α + N) / B(α). A Beta(a, b) is the Dirichlet(b, a) of (failure, success).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, gammaln
+
+from bayesnet_ppl.conjugate.algebra import Copy, Entries, Linear, invlogit
+from bayesnet_ppl.conjugate.closed_form import (
+    ClosedForm,
+    LazyTable,
+    NotConjugate,
+    Rows,
+    Statistics,
+    number,
+    require_fixed_prior,
+)
+from bayesnet_ppl.data.counts import CellSums, all_cells, count_states, stack_codes, sum_by_cell
+from bayesnet_ppl.families.counts import log_choose
+from bayesnet_ppl.families.probabilities import BETA, DIRICHLET
+from bayesnet_ppl.model.model import Model, Variable
+
+_MOST_HELD = 20_000_000  # past this many numbers, a table is made cell by cell as it is asked for
+
+
+def direct_probability(arguments: Mapping[str, Any]) -> tuple[Copy, Any] | None:
+    """If a node's probability is a parameter θ or 1 - θ in every case: which copy, and where it is 1 - θ."""
+    p = arguments["p"] if "p" in arguments else invlogit(arguments["logit"]) if "logit" in arguments else None
+    if isinstance(p, Entries) and len(p.items) == 2:
+        total = p.items[0] + p.items[1]
+        sums_to_one = isinstance(total, Linear) and np.all(total.offset == 1)
+        p = p.items[1] if sums_to_one and not any(np.any(factor) for _, factor in total.terms) else None
+    if not isinstance(p, Linear) or len(p.terms) != 1:
+        return None
+    copy, factor = p.terms[0]
+    flipped = (factor == -1) & (p.offset == 1)
+    whole = len(copy.codes) == len(copy.variable.dims) and not (copy.variable.event and np.any(flipped))
+    return (copy, flipped) if whole and np.all(flipped | ((factor == 1) & (p.offset == 0))) else None
+
+
+class Counts(ClosedForm):
+    """A table of probabilities, learned by adding counts to its prior's."""
+
+    title = "counts"
+    reason = "the likelihood is a product of powers of these probabilities, as the prior is, so the counts just add"
+
+    def __init__(self, model: Model, parameters: Sequence[Variable], observed: Sequence[Variable]) -> None:
+        super().__init__(model, parameters, observed)
+        self.variable = parameters[0]
+        self.sizes = model.sizes(self.variable.dims)
+        self.states = model.size(self.variable.event) if self.variable.event else 2
+        require_fixed_prior(model, self.variable)
+        if self.variable.distribution.name == "Uniform":
+            bounds = self.prior_arguments(self.variable, self.every_cell(self.variable, 1))
+            if np.any(bounds["lower"] != 0) or np.any(bounds["upper"] != 1):
+                raise NotConjugate(f"the Uniform prior of {self.variable.name} is a Beta only from 0 to 1")
+        nothing = Statistics(CellSums(np.zeros((0, len(self.sizes)), dtype=int), np.zeros((0, self.states))))
+        found = [self._count(node) for node in observed] or [nothing]
+        self.statistics = sum(found[1:], found[0])
+
+    @classmethod
+    def suits(cls, parameters: Sequence[Variable], observed: Sequence[Variable]) -> bool:
+        return (
+            len(parameters) == 1
+            and parameters[0].distribution.name in ("Beta", "Dirichlet", "Uniform")
+            and all(node.finite or node.distribution.name == "Binomial" for node in observed)
+        )
+
+    def _count(self, node: Variable) -> Statistics:
+        rows = Rows.of(self.model, node)
+        if (direct := direct_probability(rows.arguments)) is None:
+            raise NotConjugate(f"the probability of {node.name} is a function of {self.variable.name}, not it alone")
+        copy, flipped = direct
+        if node.finite:
+            states = np.where(flipped, 1 - rows.values, rows.values) if np.any(flipped) else rows.values
+            return Statistics(count_states(copy.codes, self.sizes, states, self.states, rows.weights))
+        trials = rows.arguments["n"]
+        successes = np.where(flipped, trials - rows.values, rows.values)
+        counts = np.stack([rows.weighted(trials - successes), rows.weighted(successes)], axis=1)
+        constant = rows.log_total(log_choose(trials, rows.values), node)
+        return Statistics(sum_by_cell(stack_codes(copy.codes, len(counts)), counts), constant)
+
+    def prior(self, cells: np.ndarray) -> np.ndarray:
+        """α for each of the given cells, of shape (cells, states)."""
+        arguments = self.prior_arguments(self.variable, cells)
+        if self.variable.event:
+            return arguments["alpha"]
+        return np.stack([arguments["beta"], arguments["alpha"]], 1) if "beta" in arguments else np.ones((len(cells), 2))
+
+    def posterior(self, cells: np.ndarray) -> np.ndarray:
+        """α + N for each of the given cells."""
+        return self.prior(cells) + self.statistics.by_cell.at(cells)
+
+    def log_evidence(self) -> float:
+        alpha, counts = self.prior(self.statistics.by_cell.cells), self.statistics.by_cell.sums
+        total = _log_rising(alpha, counts).sum() - _log_rising(alpha.sum(axis=1), counts.sum(axis=1)).sum()
+        return float(total + self.statistics.constant)
+
+    def draws(self, count: int, seed: np.random.SeedSequence) -> dict[str, Any]:
+        def draw(alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            if self.variable.event:
+                return DIRICHLET.draw({"alpha": alpha}, (count, len(alpha)), rng)
+            return BETA.draw({"alpha": alpha[:, 1], "beta": alpha[:, 0]}, (count, len(alpha)), rng)
+
+        def by_cell(cells: np.ndarray) -> np.ndarray:  # a cell's draws do not depend on which others are asked for
+            rngs = (np.random.default_rng([*seed.generate_state(2), *cell]) for cell in cells)
+            return np.concatenate([draw(a[None], rng) for a, rng in zip(self.posterior(cells), rngs, strict=True)], 1)
+
+        shape = (count, *self.model.sizes(self.variable.axes))
+        if self.model.cells(self.variable) * count > _MOST_HELD:
+            return {self.variable.name: LazyTable(shape, len(self.sizes), by_cell)}
+        values = draw(self.posterior(all_cells(self.sizes)), np.random.default_rng(seed))
+        return {self.variable.name: values.reshape(shape)}
+
+    def mean(self) -> Any:
+        """The posterior mean (α + N) / Σ (α + N), shaped as one draw."""
+
+        def by_cell(cells: np.ndarray) -> np.ndarray:
+            alpha = self.posterior(cells)
+            means = alpha / alpha.sum(axis=1, keepdims=True)
+            return (means if self.variable.event else means[:, 1])[None]
+
+        shape = (1, *self.model.sizes(self.variable.axes))
+        if self.model.cells(self.variable) > _MOST_HELD // 10:
+            return LazyTable(shape, len(self.sizes), by_cell)
+        return by_cell(all_cells(self.sizes)).reshape(shape)
+
+    def marginals(self, variable: Variable, cells: np.ndarray) -> Any:
+        alpha = self.posterior(cells)
+        return state_marginals(alpha) if variable.event else BETA.frozen({"alpha": alpha[:, 1], "beta": alpha[:, 0]})
+
+    def distribution(self, variable: Variable, cell: Mapping[str, int]) -> Any:
+        alpha = self.posterior(np.array([[cell[dim] for dim in variable.dims]], dtype=int))[0]
+        from scipy import stats
+
+        return stats.dirichlet(alpha) if variable.event else stats.beta(float(alpha[1]), float(alpha[0]))
+
+    def derivation(self, most: int) -> list[tuple[dict[str, Any], str, str, str]]:
+        small = self.model.cells(self.variable) <= most * self.states
+        cells = (all_cells(self.sizes) if small else self.statistics.by_cell.cells)[:most]
+        name, order = ("Dirichlet", slice(None)) if self.variable.event else ("Beta", slice(None, None, -1))
+        plain = (
+            len(self.observed) == 1
+            and self.observed[0].finite
+            and len(self.observed[0].node.uses) == (1 + len(self.variable.node.indices))
+            and "-" not in repr(self.observed[0].node.arguments)
+        )
+        states = self.model.labels(self.variable.event or self.observed[0].name) if self.variable.event or plain else ()
+        lines = []
+        for cell, alpha, counts in zip(cells, self.prior(cells), self.statistics.by_cell.at(cells), strict=True):
+            seen = zip(counts[order], (states or ("failure", "success"))[order], strict=True)
+            before, after = (f"{name}({', '.join(map(number, a[order]))})" for a in (alpha, alpha + counts))
+            data = ", ".join(f"{number(count)} × {state}" for count, state in seen)
+            lines.append((self.labels_of(self.variable.dims, cell), before, data, after))
+        return lines
+
+
+def state_marginals(alpha: np.ndarray) -> Any:
+    """The Beta(α_k, Σ α - α_k) distribution of each probability of a Dirichlet."""
+    before = np.cumsum(alpha, axis=-1)
+    after = np.cumsum(alpha[..., ::-1], axis=-1)[..., ::-1]
+    rest = np.full(alpha.shape, 1e-300)  # summed, not subtracted, so that a tiny rest survives; a lone state has none
+    rest[..., 1:] += before[..., :-1]
+    rest[..., :-1] += after[..., 1:]
+    return BETA.frozen({"alpha": alpha, "beta": rest})
+
+
+def _log_rising(alpha: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """log Γ(α + N) - log Γ(α), without cancellation when α is huge."""
+    some = np.where(counts > 0, counts, 1.0)
+    return np.where(counts > 0, gammaln(some) - betaln(alpha, some), 0.0)

@@ -1,0 +1,262 @@
+"""Normal means and regressions, with the variance known or conjugate; and a variance with known mean.
+
+Every Normal node and Normal prior of the block is a row of one least-squares problem. With the rows'
+triangular root [[U, u], [0, ρ]], the coefficients are Normal(U⁻¹u, σ² (U'U)⁻¹). If σ² is unknown, with prior
+InverseGamma(a, b), it is InverseGamma(a + (rows - coefficients) / 2, b + ρ² / 2), and each coefficient is Student t.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.conjugate.algebra import AlgebraScope
+from bayesnet_ppl.conjugate.closed_form import (
+    ClosedForm,
+    NotConjugate,
+    Rows,
+    Statistics,
+    check_size,
+    number,
+    require_fixed_prior,
+)
+from bayesnet_ppl.conjugate.least_squares import Design, Equations
+from bayesnet_ppl.conjugate.rates import (
+    GAMMA_PRIORS,
+    gamma_arguments,
+    gamma_frozen,
+    gamma_posterior,
+    gamma_words,
+    log_gamma_ratio,
+)
+from bayesnet_ppl.conjugate.trivial import require_proper
+from bayesnet_ppl.data.counts import all_cells, group_cells
+from bayesnet_ppl.data.moments import CellRoots
+from bayesnet_ppl.errors import DataError, listing
+from bayesnet_ppl.families.real import LOG_2PI
+from bayesnet_ppl.model.model import Model, Variable
+
+MOST_COEFFICIENTS = 1000
+"""A regression with more coupled coefficients than this goes to NUTS."""
+_PROBED_CELLS = 100_000  # a prior with more cells than this has its algebra checked on a sample of them
+
+
+@dataclass(frozen=True)
+class Fit:
+    """By cell: U, the coefficients' mean, ρ², and rows minus coefficients."""
+
+    root: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray
+    spare: np.ndarray
+
+    @classmethod
+    def of(cls, roots: CellRoots) -> Fit:
+        root = roots.roots[:, :-1, :-1]
+        mean = np.linalg.solve(root, roots.roots[:, :-1, -1:])[..., 0]
+        return cls(root, mean, roots.roots[:, -1, -1] ** 2, roots.counts - root.shape[1])
+
+
+class Gaussian(ClosedForm):
+    """A linear model with Normal noise."""
+
+    title = "linear Gaussian"
+    reason = (
+        "the mean is linear in the coefficients and their prior is Normal on the noise's own scale, "
+        "so precisions add and the posterior mean is a precision-weighted average"
+    )
+
+    def __init__(self, model: Model, parameters: Sequence[Variable], observed: Sequence[Variable]) -> None:
+        super().__init__(model, parameters, observed)
+        self.coefficients = [p for p in parameters if p.distribution.name not in GAMMA_PRIORS]
+        self.scale = next((p for p in parameters if p.distribution.name in GAMMA_PRIORS), None)
+        if self.scale is not None:
+            require_fixed_prior(model, self.scale)
+        priors = [(p, self._prior_rows(p, self._probe(p))) for p in self.coefficients if p.distribution.proper]
+        data, constant = [], 0.0
+        for node in observed:
+            rows = Rows.of(model, node)
+            values = np.log(rows.values) if node.distribution.name == "LogNormal" else rows.values
+            data.append((node, Equations.of(node, values, rows.arguments, len(values), rows.weights)))
+            constant -= data[-1][1].log_sd() + (0.0 if values is rows.values else rows.log_total(values, node))
+        self.design = self._match([*priors, *data])
+        self.statistics = Statistics(sum((self.design.roots(rows) for _, rows in data), self.design.empty()), constant)
+        if not all(p.distribution.proper for p in parameters):
+            self._require_identified()
+
+    @classmethod
+    def suits(cls, parameters: Sequence[Variable], observed: Sequence[Variable]) -> bool:
+        scales = [p for p in parameters if p.distribution.name in GAMMA_PRIORS]
+        return (
+            len(scales) <= 1
+            and all(p in scales or p.distribution.name in ("Normal", "Flat") for p in parameters)
+            and all(node.distribution.name in ("Normal", "LogNormal") for node in observed)
+        )
+
+    def _probe(self, variable: Variable) -> np.ndarray:
+        sizes = self.model.sizes(variable.dims)
+        if math.prod(sizes) <= _PROBED_CELLS or len(sizes) == 1:
+            return all_cells(sizes)
+        return np.random.default_rng(0).integers(sizes, size=(_PROBED_CELLS, len(sizes)))
+
+    def _prior_rows(self, variable: Variable, cells: np.ndarray) -> Equations:
+        scope = AlgebraScope(self.model).at(variable, list(cells.T))
+        return Equations.of(variable, scope.gather(variable, list(cells.T)), scope.arguments(variable), len(cells))
+
+    def _match(self, equations: list[tuple[Variable, Equations]]) -> Design:
+        scale = self.scale
+        for node, rows in equations if scale else ():
+            assert scale is not None
+            if any(copy.variable is scale for copy, _ in rows.residual.terms):
+                raise NotConjugate(f"{scale.name} is in the mean of {node.name}, but its prior is not Normal")
+            if rows.scale is None:
+                raise NotConjugate(
+                    f"the variance of {node.name} does not scale with the unknown {scale.name}. Each would be "
+                    "conjugate if the other were known, but together they are not"
+                )
+            if rows.exponent != -GAMMA_PRIORS[scale.distribution.name]:
+                raise NotConjugate(
+                    f"the conjugate prior is an InverseGamma on the variance of {node.name} or a Gamma on its "
+                    f"precision, and the {scale.distribution.name} prior of {scale.name} is neither"
+                )
+        common = [dim for dim in (scale or self.parameters[0]).dims if all(dim in p.dims for p in self.parameters)]
+        shared = [dim for dim in common if all(rows.agree_on(dim) for _, rows in equations)]
+        if scale is not None and tuple(shared) != scale.dims:
+            raise NotConjugate(f"copies of {scale.name} share a coefficient, which ties their posteriors together")
+        design = Design(self.model, self.coefficients, shared)
+        if design.width > MOST_COEFFICIENTS:
+            raise NotConjugate(f"its {design.width:,} coupled coefficients are too many to solve for at once")
+        return design
+
+    def _require_identified(self) -> None:
+        roots = self.roots(all_cells(self.model.sizes(self.design.shared))).roots[:, :-1, :-1]
+        if np.any(np.abs(np.diagonal(roots, 0, 1, 2)) <= 1e-12 * np.linalg.norm(roots, axis=1)):
+            flat = listing(p.name for p in self.parameters if not p.distribution.proper)
+            raise DataError(
+                f"With a Flat prior on {flat} the posterior is improper: the data does not determine every "
+                "coefficient (too few rows, an empty group or collinear columns). Use Normal priors."
+            )
+
+    def prior_roots(self, cells: np.ndarray) -> tuple[CellRoots, float]:
+        """The rows of the coefficients' priors in the given distinct cells, and their Σ log sd."""
+        total, log_sd = self.design.empty(), 0.0
+        for variable in (p for p in self.coefficients if p.distribution.proper):
+            local = all_cells(self.model.sizes(self.design.local[variable.name]))
+            both = np.hstack([np.repeat(cells, len(local), axis=0), np.tile(local, (len(cells), 1))])
+            axes = (*self.design.shared, *self.design.local[variable.name])
+            rows = self._prior_rows(variable, both[:, [axes.index(dim) for dim in variable.dims]])
+            total, log_sd = total + self.design.roots(rows), log_sd + rows.log_sd()
+        return total.at(cells), log_sd
+
+    def roots(self, cells: np.ndarray) -> CellRoots:
+        """Prior and data together, in the given distinct, sorted cells."""
+        return self.prior_roots(cells)[0] + self.statistics.by_cell.at(cells)
+
+    def scale_posterior(self, cells: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """(a, b) of the precision's Gamma posterior."""
+        assert self.scale is not None
+        a, b = gamma_arguments(self.prior_arguments(self.scale, cells))
+        return a + fit.spare / 2, b + fit.squares / 2
+
+    def log_evidence(self) -> float:
+        require_proper(self.parameters, "The evidence is then undefined")
+        cells = self.statistics.by_cell.cells
+        fit = Fit.of(self.roots(cells))
+        by_cell = -0.5 * LOG_2PI * fit.spare - np.log(np.abs(np.diagonal(fit.root, 0, 1, 2))).sum(axis=1)
+        if self.scale is None:
+            by_cell -= fit.squares / 2
+        else:
+            a, b = gamma_arguments(self.prior_arguments(self.scale, cells))
+            by_cell += log_gamma_ratio(a, b, fit.spare / 2, fit.squares / 2)
+        return float(by_cell.sum() - self.prior_roots(cells)[1] + self.statistics.constant)
+
+    def draws(self, count: int, seed: np.random.SeedSequence) -> dict[str, Any]:
+        for variable in self.parameters:
+            check_size(self.model, variable, count)
+        rng, cells = np.random.default_rng(seed), all_cells(self.model.sizes(self.design.shared))
+        fit = Fit.of(self.roots(cells))
+        noise = np.linalg.solve(fit.root, rng.standard_normal((*fit.mean.shape, count))).transpose(2, 0, 1)
+        scale = None
+        if self.scale is not None:
+            family, arguments = gamma_posterior(self.scale, *self.scale_posterior(cells, fit))
+            scale = family.draw(arguments, (count, len(cells)), rng)
+            noise = noise * scale[..., None] ** (-0.5 * GAMMA_PRIORS[self.scale.distribution.name])
+        return self.unpack(fit.mean + noise, scale)
+
+    def unpack(self, coefficients: np.ndarray, scale: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Parameters by name, from (draws, every cell, column) coefficients and a (draws, every cell) scale."""
+        values, shared = {}, self.model.sizes(self.design.shared)
+        for variable in self.coefficients:
+            local, start = self.design.local[variable.name], self.design.start[variable.name]
+            part = coefficients[..., start : start + math.prod(self.model.sizes(local))]
+            axes = (*self.design.shared, *local)
+            part = part.reshape(len(part), *self.model.sizes(axes))
+            values[variable.name] = part.transpose(0, *(1 + axes.index(dim) for dim in variable.dims))
+        if self.scale is not None and scale is not None:
+            values[self.scale.name] = scale.reshape(len(scale), *shared)
+        return values
+
+    def _locate(self, variable: Variable, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, Fit]:
+        shared, columns = self.design.locate(variable, list(cells.T), len(cells))
+        distinct, place = group_cells(shared)
+        return distinct, place, columns, Fit.of(self.roots(distinct))
+
+    def marginals(self, variable: Variable, cells: np.ndarray) -> Any:
+        return self._marginals(variable, cells, slice(None))
+
+    def _marginals(self, variable: Variable, cells: np.ndarray, keep: slice | int) -> Any:
+        from scipy import stats
+
+        distinct, place, columns, fit = self._locate(variable, cells)
+        place, columns = place[keep], columns[keep]
+        if variable is self.scale:
+            return gamma_frozen(variable, *(part[place] for part in self.scale_posterior(distinct, fit)))
+        mean, sd = fit.mean[place, columns], np.linalg.norm(np.linalg.inv(fit.root), axis=2)[place, columns]
+        if self.scale is None:
+            return stats.norm(mean, sd)
+        a, b = (part[place] for part in self.scale_posterior(distinct, fit))
+        return stats.t(2 * a, mean, sd * np.sqrt(b / a))
+
+    def distribution(self, variable: Variable, cell: Mapping[str, int]) -> Any:
+        """As for every rule; but coupled axes may be left out, which gives the coefficients' joint distribution."""
+        from scipy import stats
+
+        free = tuple(dim for dim in variable.dims if dim not in cell)
+        cells = np.tile([cell.get(dim, 0) for dim in variable.dims], (math.prod(self.model.sizes(free)), 1)).astype(int)
+        cells[:, [variable.dims.index(dim) for dim in free]] = all_cells(self.model.sizes(free))
+        if len(cells) == 1:
+            return self._marginals(variable, cells, 0)
+        distinct, _, columns, fit = self._locate(variable, cells)
+        spread = np.linalg.inv(fit.root[0])[columns]
+        if self.scale is None:
+            return stats.multivariate_normal(fit.mean[0, columns], spread @ spread.T, allow_singular=True)
+        a, b = (float(part[0]) for part in self.scale_posterior(distinct, fit))
+        return stats.multivariate_t(fit.mean[0, columns], spread @ spread.T * b / a, 2 * a, allow_singular=True)
+
+    def derivation(self, most: int) -> list[tuple[dict[str, Any], str, str, str]]:
+        data = self.statistics.by_cell
+        cells, lines = data.cells[:most], []
+        if not all(p.distribution.proper for p in self.parameters) or self.design.width > 6:
+            return []
+        prior, posterior = Fit.of(self.prior_roots(cells)[0]), Fit.of(self.roots(cells))
+        for i, cell in enumerate(cells):
+            before, after = self._words(cells, prior, i), self._words(cells, posterior, i)
+            seen = f"{number(data.counts[i])} rows"
+            if self.design.width == 1 and self.scale is None and (root := data.roots[i, 0])[0]:
+                seen += f" with mean {number(root[1] / root[0])}, precision {number(root[0] ** 2)}"
+            lines.append((self.labels_of(self.design.shared, cell), before, seen, after))
+        return lines
+
+    def _words(self, cells: np.ndarray, fit: Fit, i: int) -> str:
+        means = ", ".join(number(0.0 if abs(m) < 1e-12 else m) for m in fit.mean[i])
+        if self.scale is None and self.design.width == 1:
+            return f"Normal({means}, precision={number(fit.root[i, 0, 0] ** 2)})"
+        parts = [f"coefficients around ({means})"] if means else []
+        if self.scale is not None:
+            a, b = self.scale_posterior(cells, fit)
+            parts.append(f"{self.scale.name} ~ {gamma_words(self.scale, a[i], b[i])}")
+        return "; ".join(parts)

@@ -1,0 +1,173 @@
+"""NUTS through nutpie, with one compilation for all the blocks that need it.
+
+Sampling costs little beside compiling, so a run that fails its checks is repeated with more care: each
+hierarchy is re-centred from the draws so far, steps are smaller, and the chains are longer and thinned.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.compiler.centring import best_centring
+from bayesnet_ppl.compiler.lowering import Lowered, for_sampler
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.errors import MethodError, listing
+from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
+from bayesnet_ppl.inference.samples import Samples, Settings
+from bayesnet_ppl.inference.seeds import stream
+from bayesnet_ppl.model.model import Model
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    target_accept: float
+    tune: int
+    thin: int
+    low_rank: bool
+
+
+_ATTEMPTS = (_Attempt(0.8, 500, 1, False), _Attempt(0.95, 1000, 2, True), _Attempt(0.995, 1500, 4, False))
+_MOST_WORK = 2e10  # gradient steps × numbers read per step; no further attempt starts past this
+_MOST_LOW_RANK = 300  # parameters; beyond it, adapting a low-rank mass matrix costs more than it saves
+_MOST_COMPILED = 16
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
+_compiled: dict[Any, Any] = {}
+
+
+def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Samples:
+    """Draws of the parameters of these blocks."""
+    lowered = for_sampler(model, blocks)
+    if not lowered.pymc.free_RVs:  # only probabilities of lone states
+        return Samples({n: np.ones((settings.total, *model.sizes(model.variables[n].axes))) for n in lowered.names})
+    with progress_bar("Compiling", 1, settings.progress):
+        compiled = compile_once(model, lowered)
+    arrays, tried = dict(lowered.arrays), []
+    for number, attempt in enumerate(_ATTEMPTS):
+        tried.append(samples := _run(compiled, arrays, lowered, attempt, settings, number))
+        steps = samples.statistics["n_steps"].sum() * attempt.thin
+        too_short = settings.total < 2.5 * LEAST_ESS and not samples.diagnostics.divergences
+        if samples.diagnostics.ok or too_short or 5 * steps * sum(a.size for a in arrays.values()) > _MOST_WORK:
+            break
+        arrays |= {
+            data: best_centring(model, model.variables[name], samples.values) for name, data in lowered.centring.items()
+        }
+    best = min(reversed(tried), key=lambda samples: _badness(samples.diagnostics))
+    return replace(
+        best, diagnostics=_explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
+    )
+
+
+def compile_once(model: Model, lowered: Lowered) -> Any:
+    """The compiled model. The same network on data of the same kind reuses it, within one process."""
+    layout = tuple((name, a.dtype.str, tuple(n == 1 for n in a.shape)) for name, a in lowered.arrays.items())
+    sizes = tuple((dim, len(labels)) for dim, labels in lowered.pymc.coords.items())
+    labels = tuple((name, repr(axis.labels)) for name, axis in model.axes.items())
+    key = (str(model.network), tuple(lowered.pymc.named_vars), layout, sizes, labels, lowered.signature)
+    if key not in _compiled:
+        if len(_compiled) >= _MOST_COMPILED:
+            del _compiled[next(iter(_compiled))]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytensor|numba")
+            _compiled[key] = nutpie.compile_pymc_model(lowered.pymc, var_names=list(lowered.names.values()))
+    return _compiled[key]
+
+
+def _run(
+    compiled: Any,
+    arrays: Mapping[str, np.ndarray],
+    lowered: Lowered,
+    attempt: _Attempt,
+    settings: Settings,
+    number: int,
+) -> Samples:
+    held = {variable.name for variable in compiled.shared_var_keys}
+    used = {name: array for name, array in arrays.items() if name in held}
+    total = settings.chains * (attempt.tune + settings.draws * attempt.thin)
+    with progress_bar("NUTS" if not number else "NUTS, with more care", total, settings.progress) as advance:
+        sampler = None
+        try:
+            sampler = nutpie.sample(
+                compiled.with_data(**used),
+                draws=settings.draws * attempt.thin,
+                tune=attempt.tune,
+                chains=settings.chains,
+                cores=min(settings.chains, os.cpu_count() or 1),
+                seed=int(stream(settings.seed, "nuts", number).generate_state(1)[0]),
+                target_accept=attempt.target_accept,
+                adaptation="low_rank" if attempt.low_rank and compiled.n_dim <= _MOST_LOW_RANK else "diag",
+                save_warmup=False,
+                progress_bar=False,
+                progress_callback=lambda chains: advance(sum(chain.finished_draws for chain in chains)),
+                blocking=False,  # a blocking call would answer Ctrl-C with a partial trace
+            )
+            trace = sampler.wait()
+        except RuntimeError as error:
+            raise MethodError(
+                f"NUTS could not start or go on for {listing(lowered.names)}: the density is zero or undefined "
+                "where it tried. Check that every sd and rate is positive, and every probability between 0 and 1, "
+                f"for all values that the priors allow; use exp or invlogit to keep them so. ({error!s:.200})"
+            ) from None
+        except KeyboardInterrupt:
+            if sampler is not None:
+                sampler.cancel()
+            raise
+    kept = {name: trace.posterior[own].to_numpy()[:, :: attempt.thin] for name, own in lowered.names.items()}
+    values = {name: draws.reshape(settings.total, *draws.shape[2:]) for name, draws in kept.items()}
+    statistics = {
+        ours: trace.sample_stats[theirs].to_numpy()[:, :: attempt.thin] for theirs, ours in _STATISTICS.items()
+    }
+    diverging = trace.sample_stats["diverging"].to_numpy().reshape(settings.chains, settings.draws, attempt.thin)
+    statistics["diverging"] = diverging.any(axis=2)  # thinning must not hide a divergence
+    return Samples(values, statistics, replace(diagnose(values, settings.chains), divergences=int(diverging.sum())))
+
+
+def _badness(diagnostics: Diagnostics) -> tuple[bool, int, int]:
+    return not diagnostics.ok, len(diagnostics.problems), diagnostics.divergences
+
+
+def _explained(model: Model, samples: Samples, attempt: _Attempt, lowered: Lowered) -> Diagnostics:
+    notes, findings = [], []
+    if lowered.centring:
+        notes.append(f"The degree of centring of {listing(lowered.centring, quote=False)} was chosen automatically.")
+    if attempt is not _ATTEMPTS[0]:
+        notes.append(
+            f"A first run failed its checks, so NUTS ran again with target acceptance {attempt.target_accept}, "
+            f"keeping one draw in {attempt.thin}."
+        )
+    if count := samples.diagnostics.divergences:
+        node = _where_divergent(samples)
+        remedy = (
+            "Raise its concentrations to 0.5 or more"
+            if model.variables[node].distribution.name in ("Dirichlet", "Beta")
+            else "Give it, and any scale above it, a prior that keeps it away from extreme or invalid values"
+        )
+        findings.append(f"{count} transitions diverged, most of all at extreme values of {node!r}. {remedy}.")
+    return replace(samples.diagnostics, notes=tuple(notes), findings=tuple(findings))
+
+
+def _where_divergent(samples: Samples) -> str:
+    """The node whose ranks at the divergent draws are furthest from the middle."""
+    diverging = samples.statistics["diverging"].ravel()
+
+    def shift(name: str) -> float:
+        ranks = samples.values[name].reshape(len(diverging), -1).argsort(axis=0).argsort(axis=0)
+        return float(np.abs(ranks[diverging].mean(axis=0) - len(diverging) / 2).max(initial=0))
+
+    return max(samples.values, key=shift)

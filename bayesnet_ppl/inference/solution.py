@@ -1,0 +1,51 @@
+"""The solved blocks of a plan, as one set of joint draws."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bayesnet_ppl.compiler.blocks import NUTS, Block
+from bayesnet_ppl.compiler.plan import Plan
+from bayesnet_ppl.inference.samples import Samples, Settings
+from bayesnet_ppl.inference.seeds import stream
+
+
+class Solution(Mapping[str, Any]):
+    """Each parameter's draws, of shape (chains × draws, *dims, [event]).
+
+    Blocks are independent, so pairing their draws in order gives joint draws. A closed form is drawn from
+    only when one of its parameters is asked for, and always gives the same draws.
+    """
+
+    def __init__(self, plan: Plan, settings: Settings, samples: Samples) -> None:
+        self.plan, self.settings, self.samples = plan, settings, samples
+        self.blocks: dict[str, Block] = {v.name: block for block in plan.blocks for v in block.parameters}
+        self._drawn = dict(samples.values)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._drawn:
+            block = self.blocks[name]
+            assert block.closed_form is not None
+            seed = stream(self.settings.seed, "exact", min(variable.name for variable in block.parameters))
+            self._drawn |= block.closed_form.draws(self.settings.total, seed)
+        return self._drawn[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.blocks
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.blocks)
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+
+def solve(plan: Plan, settings: Settings) -> Solution:
+    """Sample the blocks that have no closed form."""
+    samples = Samples()
+    if blocks := [block for block in plan.blocks if block.route == NUTS]:
+        from bayesnet_ppl.inference.nuts import sample_nuts
+
+        samples += sample_nuts(plan.model, blocks, settings)
+    return Solution(plan, settings, samples)

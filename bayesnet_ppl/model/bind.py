@@ -1,0 +1,202 @@
+"""Binding a spelled-out network to its data."""
+
+from __future__ import annotations
+
+import networkx as nx
+import numpy as np
+
+from bayesnet_ppl.errors import DataError, LimitError, nearest
+from bayesnet_ppl.families import FAMILIES
+from bayesnet_ppl.model.checks import check_model
+from bayesnet_ppl.model.dataset import Dataset
+from bayesnet_ppl.model.layout import Layout
+from bayesnet_ppl.model.model import Axis, Model, Plate, Variable
+from bayesnet_ppl.model.plates import group_plate, nested_axis
+from bayesnet_ppl.model.resolve import Resolver
+from bayesnet_ppl.model.states import States
+from bayesnet_ppl.model.terms import Arithmetic, Constant, Reference, Term, Value, leaves
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.expressions import walk
+from bayesnet_ppl.spec.statements import Node, Statements
+
+MOST_DEPTH = 200
+"""How deep an expression may be, counting the deterministic nodes that it goes through."""
+
+
+def bind(statements: Statements, data: Dataset, check: bool = True) -> Model:
+    """The model of a spec in which every node has a `~` or `=`. Its network declares every node's states."""
+    model = _Binder(Layout(statements, data)).model(data)
+    if check:
+        check_model(model)
+    return model
+
+
+def in_order(statements: Statements) -> list[Node]:
+    """The nodes, parents first, otherwise as written."""
+    nodes = statements.nodes
+    graph = nx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from((name, node.name) for node in nodes.values() for name in node.uses if name in nodes)
+    graph.add_edges_from((parent, child) for child, parents in statements.parents.items() for parent in parents)
+    place = {name: place for place, name in enumerate(nodes)}
+    return [nodes[name] for name in nx.lexicographical_topological_sort(graph, place.__getitem__)]
+
+
+class _Binder:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.statements = layout, layout.statements
+        self.order = in_order(self.statements)
+        self.states = States(layout, self.order)
+        self.axes: dict[str, Axis] = {}
+        self.variables: dict[str, Variable] = {}
+        self.depths: dict[str, int] = {}
+        self.used = set(self.statements.plates).union(*({*n.uses, *n.indices} for n in self.order))
+
+    def model(self, data: Dataset) -> Model:
+        for node in self.order:
+            self._check_name(node)
+            if not node.is_constant or node.indices:
+                self.variables[node.name] = self._variable(node)
+        names = self.used | set(self.statements.nodes)
+        plates = self._plates(self.layout.data.select(names))
+        declared = self.statements.copy()
+        for variable in self.variables.values():
+            if variable.finite and variable.name not in declared.states:
+                declared.declare(variable.name, self.axis(variable.name).labels)
+        return Model(Network(declared), data.select(names), self.variables, self.axes, plates)
+
+    def axis(self, name: str) -> Axis:
+        if name not in self.axes:
+            path = self.statements.plates.get(name, ())
+            if name in self.statements.plates and name not in self.layout.groups:
+                raise DataError(
+                    f"Plate {name!r} has one member per row, so it cannot serve as an index. For one member per "
+                    f"label, name it like a column.{self.layout.no_column(name)}"
+                )
+            if len(path) > 1:
+                tables = [table for table in self.layout.data.tables if all(key in table for key in path)]
+                self.axes[name] = nested_axis(tuple((key, self.states.labels(key)) for key in path), tables)
+            else:
+                self.axes[name] = Axis(name, self.states.labels(name), self.states.is_open(name))
+        return self.axes[name]
+
+    def _check_name(self, node: Node) -> None:
+        """The rules that keep a misspelling from changing the model in silence."""
+        name, layout = node.name, self.layout
+        family, hidden = FAMILIES.get(node.family or ""), name in self.statements.hidden
+        if not node.plates:
+            if name in layout.columns:
+                remedy = f"To observe it, put it in a plate: plate row {{ {name} ~ ... }}; else rename it"
+                raise node.error(
+                    f"{name!r} is named like a column but is in no plate. {remedy if family else 'Rename it'}."
+                )
+        elif layout.columns_of(name):
+            if hidden:
+                raise node.error(f"{name!r} is declared hidden, but the data has such a column. Drop one or the other.")
+            if family and (node.indices or family.gives_vector):
+                raise node.error(f"{name!r} has a column, with one value per row, so it cannot be indexed or a vector.")
+            if family and not family.proper:
+                raise node.error(f"{name!r} is observed, so it needs a proper distribution, not {family.name}.")
+            return
+        elif family and not hidden and (family.discrete or name not in self.used):
+            remedy = f" If it is never observed, write: hidden {name} in {{...}}" if family.finite else ""
+            raise DataError(f"The data has no column for the node {name!r}.{layout.no_column(name)}{remedy}")
+        if hidden and not (family and family.finite):
+            raise node.error(f"Only a Bernoulli or Categorical node can be hidden, and {name!r} is neither.")
+        if family and family.discrete and not layout.per_row(node):
+            raise node.error(
+                f"{name!r} is discrete and unknown, but does not have one value per row. Only per-row discrete "
+                "nodes can be summed out: fit the model once for each of its values and compare the evidence."
+            )
+        if family and layout.per_row(node) and (node.indices or family.gives_vector):
+            raise node.error(
+                f"{name!r} would be a whole table for each row. Move it out of plate {node.plates[-1]!r}, or name "
+                f"that plate like a column.{layout.no_column(node.plates[-1])}"
+            )
+
+    def _variable(self, node: Node) -> Variable:
+        family, plate = FAMILIES.get(node.family or ""), self.layout.plate(node)
+        for index in node.indices:
+            self._check_index(node, index)
+        if plate in self.layout.groups:
+            self.axis(str(plate))
+        event, along = None, None
+        if node.name in self.states.vectors:
+            event, along = self.states.event_axis(node), self.states.labels(node.name, "vector")
+            self.axes.setdefault(event, Axis(event, along))
+        elif family and family.finite:
+            states = self.axis(node.name).labels
+            along = states if family.takes_vector else None
+        self._check_depth(node)
+        resolver = Resolver(node, self.states, self.variables, self.axis)
+        terms = [resolver.term(expression, along) for expression in node.expressions]
+        if family and along is not None and not terms[0].vector:
+            if not family.gives_vector:
+                raise node.error(
+                    f"{node.name!r} is Categorical, so it needs a vector: a Dirichlet node or {{state: p}}."
+                )
+            terms = [Arithmetic((terms[0], Constant(np.ones(len(along)))), ("*",))]
+        parents, reads = self._dependencies(node, terms)
+        return Variable(
+            node,
+            family,
+            {keyword: term for (keyword, _), term in zip(node.arguments, terms, strict=False)},
+            None if family else terms[0],
+            plate,
+            event,
+            self.layout.per_row(node),
+            bool(family and node.plates and self.layout.columns_of(node.name)),
+            parents,
+            reads,
+        )
+
+    def _check_index(self, node: Node, index: str) -> None:
+        other = self.statements.nodes.get(index)
+        if index in node.plates:
+            raise node.error(f"{node.name!r} is already in plate {index!r}; leave that index out.")
+        if other is not None and not (other.family and FAMILIES[other.family].finite):
+            raise node.error(f"The index {index!r} of {node.name!r} has no states: it is not Bernoulli or Categorical.")
+        if not self.axis(index).labels and index not in self.layout.columns:
+            choices = [*self.layout.data.names, *self.statements.nodes]
+            raise node.error(
+                f"The index {index!r} of {node.name!r} is no node, plate or column.{nearest(index, choices)}"
+            )
+
+    def _check_depth(self, node: Node) -> None:
+        own = max((depth for expression in node.expressions for _, depth in walk(expression)), default=0)
+        depth = own + 2 + max((self.depths.get(name, 0) for name in node.uses), default=0)
+        if depth > MOST_DEPTH:
+            raise LimitError(f"{node.name!r} ends a chain of formulas more than {MOST_DEPTH} deep, which is the limit.")
+        if node.formula is not None:
+            self.depths[node.name] = depth
+
+    def _dependencies(self, node: Node, terms: list[Term]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        parents: list[str] = []
+        reads: list[str] = []
+        for leaf in (leaf for term in terms for leaf in leaves(term)):
+            names = [leaf.name] if isinstance(leaf, Value) else [pick.source for pick in leaf.picks if pick.source]
+            if isinstance(leaf, Reference):
+                other = self.variables[leaf.name]
+                parents += [other.name] if other.family else other.parents
+                if other.formula is not None and other.plate in names:
+                    names = [name for name in names if name != other.plate] + list(other.reads)
+            names = [name for name in names if name not in node.indices]
+            reads += names
+            parents += [name for name in names if name in self.variables]
+        return tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(reads))
+
+    def _plates(self, data: Dataset) -> dict[str, Plate]:
+        plates: dict[str, Plate] = {}
+        for name, path in self.statements.plates.items():
+            if name in self.layout.groups:
+                inside = [node for node in self.order if node.plates == path]
+                names = [used for node in inside for used in (node.name, *node.uses) if used not in self.variables]
+                names += [node.name for node in inside]
+                if name in data.batches:  # the plate's own table may hold covariates for the rows of another
+                    names += [column for column in data.batches[name].table.names if column not in self.variables]
+                batches = [batch for batch in data.batches.values() if all(key in batch.table for key in path)]
+                plates[name] = group_plate(self.axis(name), batches, names)
+            elif any(variable.plate == name for variable in self.variables.values()):
+                batch = data.batches[self.layout.key(name)]
+                plates[name] = Plate(batch.table, batch.weights, batch.intervened)
+        return plates

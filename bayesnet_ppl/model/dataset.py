@@ -1,0 +1,91 @@
+"""The data of one fit: a table, or one per plate, with row weights and interventions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.interventions import Interventions, intervened_rows
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.errors import DataError
+
+ONLY = ""
+"""The key of the table when there is just one."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows, how many times each counts, and for each node the rows in which it was set by hand."""
+
+    table: Table
+    weights: np.ndarray | None = None
+    intervened: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Batches by plate name, or one under `ONLY`; none stands for the prior."""
+
+    batches: Mapping[str, Batch]
+    weights_name: str | None = None
+    interventions_name: str | None = None
+
+    @classmethod
+    def of(
+        cls, data: Any, weights: str | None = None, interventions: Interventions = None, nodes: Collection[str] = ()
+    ) -> Dataset:
+        """From whatever `fit` takes as data."""
+        if isinstance(data, Dataset):
+            return data
+        if data is None:
+            if weights is not None or interventions is not None:
+                raise DataError("weights= and interventions= name columns of the data, but there is no data.")
+            return cls({})
+        by_plate = isinstance(data, Mapping) and len(data) > 0 and all(map(_is_table, data.values()))
+        tables = {str(key): Table.of(value) for key, value in data.items()} if by_plate else {ONLY: Table.of(data)}
+        name = interventions if isinstance(interventions, str) else None
+        weighted, marked = _having(tables, weights), _having(tables, name)
+        batches = {}
+        for key, table in tables.items():
+            own = interventions if key in marked else None
+            if by_plate and isinstance(own, Mapping):
+                own = {node: flags for node, flags in own.items() if key in _having(tables, node)}
+            counts = table.weights(weights) if key in weighted else None
+            batches[key] = Batch(table, counts, intervened_rows(table, own, nodes))
+        return cls(batches, weights, name)
+
+    @property
+    def tables(self) -> list[Table]:
+        """Every table."""
+        return [batch.table for batch in self.batches.values()]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of all columns."""
+        return tuple(dict.fromkeys(name for table in self.tables for name in table.names))
+
+    def select(self, names: Collection[str]) -> Dataset:
+        """The same rows with only these columns."""
+        batches = {
+            key: Batch(b.table.select([name for name in b.table.names if name in names]), b.weights, b.intervened)
+            for key, b in self.batches.items()
+        }
+        return Dataset(batches, self.weights_name, self.interventions_name)
+
+
+def _is_table(value: Any) -> bool:
+    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and "." in value)
+    return is_path or isinstance(value, Table | Mapping) or hasattr(value, "columns") or _is_file(value)
+
+
+def _is_file(value: Any) -> bool:
+    return hasattr(value, "to_pandas") and not hasattr(value, "__len__")
+
+
+def _having(tables: Mapping[str, Table], column: object) -> list[str]:
+    """The tables with this column; all of them if none has it, so that asking for it gives the usual error."""
+    return [key for key, table in tables.items() if isinstance(column, str) and column in table] or list(tables)

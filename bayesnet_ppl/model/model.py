@@ -1,0 +1,228 @@
+"""The one graph representation: every node spelled out, with its data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.counts import find_cells, stack_codes
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.families import Family
+from bayesnet_ppl.model.dataset import Batch, Dataset
+from bayesnet_ppl.model.terms import Term
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.statements import Node
+
+MOST_CELLS = 200_000_000
+"""The most numbers that are held for one parameter, over all its draws."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The states of a node, the members of a plate or the labels of an index.
+
+    An `open` axis takes its labels from the data, so new data may bring more. A nested plate's labels are
+    tuples, with one part from each of `keys`: the columns that name a member, with their own labels.
+    """
+
+    name: str
+    labels: tuple[Any, ...]
+    open: bool = False
+    keys: tuple[tuple[str, Labels], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that say where a row stands on this axis."""
+        return tuple(name for name, _ in self.keys) or (self.name,)
+
+    def codes(self, table: Table) -> np.ndarray:
+        """Each row's position, or -1 where the cell is missing."""
+        if not self.keys:
+            return table[self.name].codes(self.labels)
+        places = [{label: place for place, label in enumerate(labels)} for _, labels in self.keys]
+        members = [[place[part] for place, part in zip(places, member, strict=True)] for member in self.labels]
+        rows = stack_codes([table[name].codes(labels) for name, labels in self.keys], len(table))
+        return find_cells(np.array(members, dtype=np.int64).reshape(-1, len(self.keys)), rows)
+
+
+@dataclass(frozen=True)
+class Plate(Batch):
+    """A plate's members, as a table with one row for each. `per_row` plates are the user's own rows."""
+
+    per_row: bool = True
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A node, resolved. Its array has one axis for each of `dims`, then `event` if it is a vector.
+
+    `parents` are the random nodes that it depends on, looking through deterministic ones. `reads` are the
+    names whose code or number it takes from its own row or member: nodes, covariates and plates.
+    """
+
+    node: Node
+    family: Family | None
+    arguments: Mapping[str, Term]
+    formula: Term | None
+    plate: str | None
+    event: str | None
+    per_row: bool
+    observed: bool
+    parents: tuple[str, ...]
+    reads: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """Its innermost plate, if any, then its indices."""
+        return (self.plate, *self.node.indices) if self.plate else self.node.indices
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """`dims`, then `event`."""
+        return (*self.dims, self.event) if self.event else self.dims
+
+    @property
+    def finite(self) -> bool:
+        """Whether its values are the codes of labelled states."""
+        return self.family is not None and self.family.finite
+
+    @property
+    def hidden(self) -> bool:
+        """Whether it is a discrete per-row node with no column."""
+        return self.family is not None and self.family.discrete and not self.observed
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether it is a latent continuous node: one that has a posterior."""
+        return self.family is not None and not self.observed and not self.hidden
+
+    @property
+    def distribution(self) -> Family:
+        """The family of a random node."""
+        assert self.family is not None, f"{self.name} is deterministic"
+        return self.family
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A spelled-out network bound to data. `variables` are in topological order."""
+
+    network: Network
+    data: Dataset
+    variables: Mapping[str, Variable]
+    axes: Mapping[str, Axis]
+    plates: Mapping[str, Plate]
+    _codes: dict[tuple[str, str], np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def parameters(self) -> tuple[Variable, ...]:
+        """The latent continuous nodes."""
+        return tuple(variable for variable in self.variables.values() if variable.is_parameter)
+
+    @cached_property
+    def observed(self) -> tuple[Variable, ...]:
+        """The random nodes that have a column."""
+        return tuple(variable for variable in self.variables.values() if variable.observed)
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        """The random nodes that depend on each random node."""
+        children: dict[str, list[str]] = {name: [] for name in self.variables}
+        for variable in self.variables.values():
+            for parent in variable.parents if variable.family else ():
+                children[parent].append(variable.name)
+        return children
+
+    def size(self, axis: str) -> int:
+        """The length of an axis or a plate."""
+        return len(self.plates[axis] if axis in self.plates else self.axes[axis])
+
+    def sizes(self, axes: tuple[str, ...]) -> tuple[int, ...]:
+        """The lengths of several axes."""
+        return tuple(map(self.size, axes))
+
+    def cells(self, variable: Variable) -> int:
+        """How many numbers one draw of a variable holds."""
+        return math.prod(self.sizes(variable.axes))
+
+    def labels(self, axis: str) -> tuple[Any, ...]:
+        """The labels along an axis. A row plate's are the table's index, or positions if that repeats."""
+        if axis in self.axes:
+            return self.axes[axis].labels
+        index = self.plates[axis].table.frame.index
+        return tuple(index if index.is_unique and index.nlevels == 1 else range(len(index)))
+
+    def codes(self, plate: str, name: str) -> np.ndarray:
+        """For each member of a plate, its code on the axis `name`; -1 where that is missing or hidden."""
+        if (plate, name) not in self._codes:
+            self._codes[plate, name] = self._find_codes(plate, name)
+        return self._codes[plate, name]
+
+    def _find_codes(self, plate: str, name: str) -> np.ndarray:
+        if name == plate:
+            return np.arange(self.size(plate))
+        if name in self.variables and self.variables[name].hidden:
+            return np.full(self.size(plate), -1, dtype=np.int8)
+        home = self.home(plate, name)
+        if home != plate:
+            return self.codes(home, name)[self.codes(plate, home)]
+        return self.axes[name].codes(self.plates[plate].table)
+
+    def numbers(self, plate: str, name: str) -> np.ndarray:
+        """For each member of a plate, the number in the column `name`; NaN where it is missing."""
+        home = self.home(plate, name)
+        if home != plate:
+            return self.numbers(home, name)[self.codes(plate, home)]
+        return self.plates[plate].table[name].numbers
+
+    def home(self, plate: str, name: str) -> str:
+        """The plate that holds a column read in `plate`: that plate itself, or a group that its members are in."""
+        if name in self.variables:
+            return self.variables[name].plate or plate
+        table = self.plates[plate].table
+        if name not in table and name not in self.plates:
+            for other, group in self.plates.items():
+                if not group.per_row and name in group.table and all(k in table for k in self.axes[other].columns):
+                    return other
+        return plate
+
+    def values(self, variable: Variable) -> np.ndarray:
+        """An observed node's codes or numbers, one per member of its plate."""
+        assert variable.plate is not None
+        return (self.codes if variable.finite else self.numbers)(variable.plate, variable.name)
+
+    def gaps(self, variable: Variable) -> np.ndarray | None:
+        """The mask of an observed or hidden node's missing cells; None if there are none."""
+        values = self.values(variable)
+        if variable.finite:
+            return values < 0 if values.min(initial=0) < 0 else None
+        return missing if (missing := np.isnan(values)).any() else None
+
+    def scored(self, variable: Variable) -> np.ndarray | slice:
+        """The members whose value enters the likelihood: present, of positive weight and not set by hand."""
+        assert variable.plate is not None
+        plate = self.plates[variable.plate]
+        unweighted = None if plate.weights is None else plate.weights == 0
+        masks = [m for m in (self.gaps(variable), plate.intervened.get(variable.name), unweighted) if m is not None]
+        return np.flatnonzero(~np.any(masks, axis=0)) if any(mask.any() for mask in masks) else slice(None)
+
+    def weights(self, variable: Variable, members: np.ndarray | slice) -> np.ndarray | None:
+        """How many times each of these members of a node's plate counts; None for once each."""
+        weights = self.plates[variable.plate].weights if variable.plate else None
+        return None if weights is None else weights[members]

@@ -1,0 +1,176 @@
+"""Evaluating terms. One evaluator serves NumPy, PyTensor and the algebra that finds conjugacy."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.terms import Arithmetic, Constant, Function, Pick, Reference, Stack, Term, Value
+
+type Values = Mapping[str, Any]
+"""Parameters by name, each of shape (draws, *dims, [event])."""
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+}
+
+
+class Scope:
+    """An array of cases at which terms are evaluated, with NumPy.
+
+    Each case is a member of `plate`: `members` indexes them, as a slice or an integer array with `rank` axes.
+    `given` overrides the data, with codes for what is discrete and numbers for the rest; it also holds the
+    codes of a node's own indices. Its arrays have `rank` axes and broadcast against `members`, which is how
+    unknown states are enumerated; they may have the draws as one more, leading axis. A result broadcasts
+    to (draws, *cases), with a last axis of states if it is a vector.
+    """
+
+    functions: ClassVar[Mapping[str, Callable[[Any], Any]]] = {
+        "-": operator.neg,
+        "exp": np.exp,
+        "log": np.log,
+        "sqrt": np.sqrt,
+        "logit": special.logit,
+        "invlogit": special.expit,
+        "softmax": lambda x: special.softmax(x, axis=-1),
+        "sum": lambda x: np.sum(x, axis=-1),
+    }
+
+    def __init__(
+        self,
+        model: Model,
+        values: Values,
+        plate: str | None = None,
+        members: Any = slice(None),
+        given: Mapping[str, Any] | None = None,
+        rank: int = 1,
+    ) -> None:
+        self.model, self.values, self.plate, self.members, self.rank = model, values, plate, members, rank
+        self.given = dict(given or {})
+        self._known: dict[str, Any] = {}
+
+    def moved(self, plate: str | None, members: Any, given: Mapping[str, Any], rank: int | None = None) -> Self:
+        """The same kind of scope at other cases."""
+        scope = copy.copy(self)
+        scope.plate, scope.members, scope.given, scope._known = plate, members, dict(given), {}
+        scope.rank = self.rank if rank is None else rank
+        return scope
+
+    def at(self, variable: Variable, codes: Sequence[Any], rank: int = 1) -> Self:
+        """The scope at copies of a variable: one array of codes for each of its dims."""
+        given = dict(zip(variable.dims, codes, strict=True))
+        return self.moved(variable.plate, given.pop(variable.plate) if variable.plate else None, given, rank)
+
+    def over(self, variable: Variable) -> Self:
+        """The scope at every copy of a variable: the cases have the shape of its dims."""
+        sizes = self.model.sizes(variable.dims)
+        return self.at(variable, np.indices(sizes, sparse=True), len(sizes))
+
+    def codes(self, name: str) -> Any:
+        """Each case's code on an axis."""
+        return self.given[name] if name in self.given else self.data_codes(name)
+
+    def numbers(self, name: str) -> Any:
+        """Each case's number for a covariate, an observed node or a per-row node."""
+        if name in self.given:
+            return self.given[name]
+        variable = self.model.variables.get(name)
+        if variable is not None and variable.is_parameter:
+            return self.gather(variable, [self.codes(dim) for dim in variable.dims])
+        return self.data_numbers(name)
+
+    def data_codes(self, name: str) -> Any:
+        assert self.plate is not None
+        return self.model.codes(self.plate, name)[self.members]
+
+    def data_numbers(self, name: str) -> Any:
+        assert self.plate is not None
+        return self.model.numbers(self.plate, name)[self.members]
+
+    def gather(self, variable: Variable, codes: Sequence[Any]) -> Any:
+        """A parameter's value at each case. Axes beyond `codes` stay, as the last."""
+        value = self.values[variable.name]
+        if not codes:
+            return value.reshape(value.shape[0], *(1,) * self.rank, *value.shape[1:])
+        if any(np.ndim(code) > self.rank for code in codes):  # the codes differ from draw to draw
+            return value[(np.arange(value.shape[0]).reshape(-1, *(1,) * self.rank), *codes)]
+        return value[(slice(None), *codes)]
+
+    def look_up(self, table: np.ndarray, codes: Sequence[Any]) -> Any:
+        """Constants at each case."""
+        return table[tuple(codes)]
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        return np.stack(np.broadcast_arrays(*items), axis=-1)
+
+    def equal(self, one: Any, other: Any) -> Any:
+        return np.equal(one, other).astype(float)
+
+    def arguments(self, variable: Variable) -> dict[str, Any]:
+        """The arguments of a random node's distribution at each case."""
+        with np.errstate(all="ignore"):
+            return {keyword: self.evaluate(term) for keyword, term in variable.arguments.items()}
+
+    def evaluate(self, term: Term) -> Any:
+        """A term's value at each case."""
+        match term:
+            case Constant(table, picks):
+                return self.look_up(table, [self.position(pick) for pick in picks])
+            case Value(name):
+                return self.numbers(name)
+            case Reference(name, picks, _):
+                variable = self.model.variables[name]
+                if variable.formula is None:
+                    return self.gather(variable, [self.position(pick) for pick in picks])
+                return self.derive(variable, picks)
+            case Function(name, operand):
+                return self.functions[name](self.evaluate(operand))
+            case Stack(operands):
+                return self.stack([self.evaluate(operand) for operand in operands])
+            case Arithmetic(operands, operators):
+                vector = term.vector
+                values = (
+                    self.evaluate(o)[..., None] if vector and not o.vector else self.evaluate(o) for o in operands
+                )
+                result = next(values)
+                for symbol, value in zip(operators, values, strict=True):
+                    result = self.equal(result, value) if symbol == "==" else OPERATORS[symbol](result, value)
+                return result
+
+    def derive(self, variable: Variable, picks: Sequence[Pick]) -> Any:
+        """A deterministic node at each case, by evaluating its formula there."""
+        assert variable.formula is not None
+        if variable.plate and (picks[0].source != variable.plate or picks[0].positions is not None):
+            return self.at(variable, [self.position(pick) for pick in picks], self.rank).evaluate(variable.formula)
+        if variable.node.indices:
+            own = zip(variable.node.indices, map(self.position, picks[bool(variable.plate) :]), strict=True)
+            return self.moved(self.plate, self.members, {**self.given, **dict(own)}).evaluate(variable.formula)
+        if variable.name not in self._known:
+            known = variable.name in self.given  # set by an intervention
+            self._known[variable.name] = self.given[variable.name] if known else self.evaluate(variable.formula)
+        return self._known[variable.name]
+
+    def position(self, pick: Pick) -> Any:
+        """Where each case stands on the axis that a pick is for."""
+        if pick.source is None:
+            return np.full((1,) * self.rank, pick.positions)
+        codes = self.codes(pick.source)
+        return codes if pick.positions is None else self.look_up(pick.positions, [codes])
+
+
+def derived_values(model: Model, variable: Variable, values: Values, draws: int) -> np.ndarray:
+    """Every copy of a deterministic node, of shape (draws, *dims, [event])."""
+    assert variable.formula is not None
+    with np.errstate(all="ignore"):
+        value = Scope(model, values).over(variable).evaluate(variable.formula)
+    return np.broadcast_to(value, (draws, *model.sizes(variable.axes)))

@@ -1,0 +1,163 @@
+"""The labels of every axis: declared, read from the columns, or passed along by shared vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import networkx as nx
+import pandas as pd
+
+from bayesnet_ppl.data.columns import Column
+from bayesnet_ppl.data.labels import Label, Labels, in_order
+from bayesnet_ppl.errors import DataError, LimitError, SpecError, listing
+from bayesnet_ppl.families import FAMILIES
+from bayesnet_ppl.model.layout import Layout
+from bayesnet_ppl.spec.expressions import Expression, Index, Name, Vector, as_written, parts
+from bayesnet_ppl.spec.statements import MOST_STATES, Node
+
+type Owner = tuple[str, str]  # ("axis", name) or ("vector", the name of a Dirichlet or deterministic node)
+
+
+def column_labels(columns: Sequence[Column]) -> Labels:
+    """The labels of several columns together: in a Categorical's order if it has them all, else sorted."""
+    labels = {label for column in columns for label in column.labels}
+    if len(labels) > MOST_STATES:
+        raise LimitError(f"{columns[0].name!r} has {len(labels):,} distinct labels; the limit is {MOST_STATES:,}.")
+    whole = [column for column in columns if len(column.labels) == len(labels)]
+    whole.sort(key=lambda column: not isinstance(column.series.dtype, pd.CategoricalDtype))
+    return whole[0].labels if whole else in_order(labels)
+
+
+def as_in_columns(labels: Labels, columns: Sequence[Column]) -> Labels:
+    """Labels from a spec, where 0.5 is text, with decimals made numbers again if the columns hold numbers."""
+    decimals: dict[Label, float] = {}
+    for label in labels:
+        if isinstance(label, str) and ("." in label or "e-" in label) and pd.notna(pd.to_numeric(label, "coerce")):
+            decimals[label] = float(label)
+    if not decimals or not columns or any(label in decimals for column in columns for label in column.labels):
+        return labels
+    return tuple(decimals.get(label, label) for label in labels)
+
+
+def two_states(name: str, labels: Labels) -> Labels:
+    """The states of a Bernoulli node whose column holds these labels."""
+    if len(labels) < 2 and all(label in (0, 1) for label in labels):
+        return (0, 1)
+    if len(labels) != 2:
+        remedy = f"Declare them, as in {name} in {{no, yes}}" if len(labels) < 2 else "Use Categorical"
+        raise DataError(f"{name!r} is Bernoulli, which needs exactly two states, but has {listing(labels)}. {remedy}.")
+    return labels
+
+
+class States:
+    """Finds the labels of axes, and the axis along which each vector lies.
+
+    A Dirichlet takes its states from the node that uses it, so everything that is joined by one vector
+    expression shares one list of labels.
+    """
+
+    def __init__(self, layout: Layout, order: Sequence[Node]) -> None:
+        self.layout, self.nodes, self.declared = layout, layout.statements.nodes, layout.statements.states
+        self.vectors: set[str] = set()
+        self._links = nx.Graph()
+        self._literals: dict[Owner, list[Vector]] = {}
+        self._indexers: dict[Owner, list[str]] = {}
+        self._labels: dict[Owner, Labels] = {}
+        for node in order:
+            self._link(node)
+        self._shared = {
+            owner: members
+            for part in nx.connected_components(self._links)
+            for members in [sorted(part)]
+            for owner in part
+        }
+
+    def _link(self, node: Node) -> None:
+        family = FAMILIES.get(node.family or "")
+        found = [leaf for expression in node.expressions for leaf in self._vector_leaves(expression)]
+        if (family and family.gives_vector) or (found and not family):
+            self.vectors.add(node.name)
+        elif not (family and family.takes_vector):
+            return
+        owner = ("vector" if node.name in self.vectors else "axis", node.name)
+        self._links.add_node(owner)
+        self._links.add_edges_from((owner, leaf) for leaf in found if not isinstance(leaf, Vector))
+        self._literals[owner] = [leaf for leaf in found if isinstance(leaf, Vector)]
+
+    def _vector_leaves(self, expression: Expression) -> Iterator[Owner | Vector]:
+        base, indices = (expression.base, expression.indices) if isinstance(expression, Index) else (expression, ())
+        node = self.nodes.get(base.name) if isinstance(base, Name) else None
+        if node is not None and node.is_constant and not node.indices:
+            base, node = node.expressions[0], None
+        if node is not None:
+            axes = self.index_targets(node, len(indices))
+            for axis, index in zip(axes, indices, strict=False):
+                if isinstance(index, Name):
+                    self._indexers.setdefault(axis, []).append(index.name)
+            if len(axes) == len(indices) + 1:
+                yield axes[-1]
+        elif isinstance(base, Vector):
+            for _ in indices:
+                base = base.items[0] if isinstance(base, Vector) else base
+            if isinstance(base, Vector):
+                yield base
+            elif indices:
+                yield from self._vector_leaves(base)
+        elif not indices:
+            for part in parts(base):
+                yield from self._vector_leaves(part)
+
+    def index_targets(self, node: Node, written: int) -> list[Owner]:
+        """The axes that `written` indices of a node go with. Its plate is among them only if it has to be."""
+        axes: list[Owner] = [("axis", index) for index in node.indices]
+        if node.plates and written > len(axes) and not self.layout.per_row(node):
+            axes.insert(0, ("axis", node.plates[-1]))
+        return [*axes, ("vector", node.name)] if node.name in self.vectors else axes
+
+    def event_axis(self, node: Node) -> str:
+        """The name of the axis along which a vector node lies."""
+        taken = (*node.plates, *node.indices)
+        names = [name for kind, name in self._shared["vector", node.name] if kind == "axis" and name not in taken]
+        return names[0] if names else f"{node.name} entry"
+
+    def is_open(self, name: str) -> bool:
+        """Whether only the data gives an axis its labels, so that new data may add to them."""
+        return name not in self.nodes and name not in self.declared and ("axis", name) not in self._shared
+
+    def labels(self, name: str, kind: str = "axis") -> Labels:
+        """The labels of an axis, or of a vector."""
+        if (kind, name) not in self._labels:
+            owners = self._shared.get((kind, name), [(kind, name)])
+            self._labels.update(dict.fromkeys(owners, ()))  # a vector may be indexed by its own user
+            self._labels.update(dict.fromkeys(owners, self._find(owners)))
+        return self._labels[kind, name]
+
+    def _find(self, owners: list[Owner]) -> Labels:
+        names = [name for kind, name in owners if kind == "axis"]
+        columns = [column for name in names for column in self.layout.columns_of(name)]
+        declared = {self.declared[name]: name for name in names if name in self.declared}
+        if len(declared) > 1:
+            raise SpecError(f"{listing(declared.values())} share a vector, so declare the same states, in one order.")
+        labels = as_in_columns(next(iter(declared)), columns) if declared else self._undeclared(owners, columns)
+        for name in names:
+            if name in self.nodes and self.nodes[name].family == "Bernoulli":
+                labels = two_states(name, labels)
+        if not labels and (stateless := [name for _, name in owners if name in self.nodes]):
+            name = next((name for name in names if name in self.nodes), stateless[0])
+            raise DataError(
+                f"Nothing is observed of {name!r}, so its states are unknown. Declare them: {name} in {{a, b, ...}}"
+            )
+        return labels
+
+    def _undeclared(self, owners: list[Owner], columns: list[Column]) -> Labels:
+        seen = column_labels(columns)
+        literals = [literal for owner in owners for literal in self._literals.get(owner, ())]
+        keys = next((literal.labels for literal in literals if literal.labels), ())
+        if keys and not set(keys) <= set(map(as_written, seen)):
+            return in_order(as_in_columns(keys, columns))
+        if seen:
+            return seen
+        indexers = [name for owner in owners for name in self._indexers.get(owner, ()) if ("axis", name) not in owners]
+        if found := [self.labels(name) for name in dict.fromkeys(indexers)]:
+            return found[0] if len(set(found)) == 1 else in_order(label for labels in found for label in labels)
+        return tuple(range(len(literals[0].items))) if literals else ()

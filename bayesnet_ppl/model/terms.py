@@ -1,0 +1,94 @@
+"""Expressions with every name resolved and every label turned into a position.
+
+A term stands for a number, or for a vector along a last axis of states.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """A position along one axis: `positions[code of source]`, the code itself, or with no source a fixed one."""
+
+    source: str | None
+    positions: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """Fixed numbers, picked from `table` by discrete values. With no picks, the table itself."""
+
+    table: np.ndarray
+    picks: tuple[Pick, ...] = ()
+
+    @property
+    def vector(self) -> bool:
+        return self.table.ndim > len(self.picks)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """The number that a covariate, an observed node or a per-row node has in the case at hand."""
+
+    name: str
+    vector: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """One copy of a parameter or a deterministic node. A vector leaves its last axis unpicked."""
+
+    name: str
+    picks: tuple[Pick, ...]
+    vector: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A function of the notation, "-" for negation, or "sum" over a vector."""
+
+    name: str
+    operand: Term
+
+    @property
+    def vector(self) -> bool:
+        return self.name != "sum" and self.operand.vector
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """Operands joined by operators, from the left."""
+
+    operands: tuple[Term, ...]
+    operators: tuple[str, ...]
+
+    @property
+    def vector(self) -> bool:
+        return any(operand.vector for operand in self.operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A vector of numbers, one per state."""
+
+    operands: tuple[Term, ...]
+    vector: bool = True
+
+
+type Term = Constant | Value | Reference | Function | Arithmetic | Stack
+
+
+def leaves(term: Term) -> Iterator[Constant | Value | Reference]:
+    """The constants, values and references in a term, from left to right."""
+    if isinstance(term, Function):
+        yield from leaves(term.operand)
+    elif isinstance(term, Arithmetic | Stack):
+        for operand in term.operands:
+            yield from leaves(operand)
+    else:
+        yield term

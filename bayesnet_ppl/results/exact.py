@@ -1,0 +1,32 @@
+"""A parameter's closed-form posterior, as a SciPy distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayesnet_ppl.conjugate.gaussian import Gaussian
+from bayesnet_ppl.errors import MethodError, QueryError, listing
+from bayesnet_ppl.inference.solution import Solution
+from bayesnet_ppl.results.lookup import find_cell, find_node
+
+
+def exact(solution: Solution, name: str, at: Mapping[str, Any] | None) -> Any:
+    """The frozen distribution of one copy of a parameter."""
+    model = solution.plan.model
+    variable = find_node(model, name)
+    if name not in solution:
+        own = [parent for parent in variable.parents if parent in solution]
+        raise QueryError(f"{name!r} is not a parameter." + (f" Its parameters are {listing(own)}." if own else ""))
+    block, cell = solution.blocks[name], find_cell(model, variable, at)
+    if block.closed_form is None:
+        raise MethodError(f"{name!r} has no closed form here, because {block.reason}. Use summary() or to_arviz().")
+    needed = block.closed_form.design.shared if isinstance(block.closed_form, Gaussian) else variable.dims
+    if absent := [dim for dim in needed if dim not in cell]:
+        example = {dim: next(iter(model.labels(dim)), "...") for dim in needed}
+        raise QueryError(f"{name!r} has one copy per {listing(absent)}. Pick one, as in exact({name!r}, {example}).")
+    if (frozen := block.closed_form.distribution(variable, cell)) is None:
+        raise MethodError(
+            f"The prior of {name!r} mixes over {listing(variable.parents)} and has no name. Use summary()."
+        )
+    return frozen

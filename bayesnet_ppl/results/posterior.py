@@ -1,0 +1,154 @@
+"""`fit`, and the `Posterior` that it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from bayesnet_ppl.compiler import explanation
+from bayesnet_ppl.compiler.plan import Plan, compile
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.report import Heading, Report, Reported
+from bayesnet_ppl.errors import ConvergenceWarning, check_count, notify
+from bayesnet_ppl.inference.diagnostics import Diagnostics
+from bayesnet_ppl.inference.samples import Settings
+from bayesnet_ppl.inference.seeds import Seed, entropy
+from bayesnet_ppl.inference.solution import Solution, solve
+from bayesnet_ppl.results.arviz import to_arviz
+from bayesnet_ppl.results.evidence import evidence
+from bayesnet_ppl.results.exact import exact
+from bayesnet_ppl.results.score import Score
+from bayesnet_ppl.results.summary import summary
+from bayesnet_ppl.results.table import table
+from bayesnet_ppl.spec import Network, NetworkLike
+
+
+class Posterior(Reported):
+    """The posterior of every parameter of a network. Made by `fit`; no call changes it."""
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution = solution
+
+    @property
+    def network(self) -> Network:
+        """The network that was fitted, spelled out with its priors and states."""
+        return self._solution.plan.network
+
+    @property
+    def routes(self) -> dict[str, str]:
+        """Each parameter's route: `"closed form"`, `"gibbs"` or `"nuts"`."""
+        return self._solution.plan.routes
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """Convergence: `.ok`, `.problems`, `.table`, `.divergences` and `.notes`."""
+        return self._solution.samples.diagnostics
+
+    def explain(self) -> Report:
+        """What was done and why, block by block."""
+        return Report([*self._solution.plan.explain().parts, Heading("Convergence"), *self.diagnostics._report().parts])
+
+    def summary(self, nodes: str | Sequence[str] | None = None, prob: float | None = None) -> pd.DataFrame:
+        """One row per number: `mean`, `sd`, `lower`, `upper`, `mcse`, `r_hat`, `ess_bulk`, `ess_tail`, `route`.
+
+        Rows in closed form are exact: their `mcse` (the Monte Carlo error of the mean) is 0 and their ESS infinite.
+        `nodes` picks parameters; an observed node stands for its own.
+
+        >>> fit("coin", {"coin": [1, 1, 0]}).summary()["mean"].to_dict()
+        {'theta_coin': 0.6}
+        """
+        return summary(self._solution, nodes, prob)
+
+    def exact(self, parameter: str, at: Mapping[str, Any] | None = None) -> Any:
+        """A closed-form posterior, as a frozen SciPy distribution. `at` picks one copy by its labels.
+
+        A Dirichlet's entries are in the order of the states. Leaving out the term of a regression gives
+        its coefficients' joint distribution.
+
+        >>> fit("rain -> wet", {"rain": [0, 1, 1], "wet": [0, 1, 1]}).exact("theta_wet", {"rain": 1}).args
+        (3.0, 1.0)
+        """
+        return exact(self._solution, parameter, at)
+
+    def table(self, node: str, prob: float | None = None) -> pd.DataFrame:
+        """P(state | parents), indexed by (parents..., state): `mean`, `sd`, `lower`, `upper` and `count`.
+
+        `count` is the number of rows in which the node and its parents were all seen in that cell.
+
+        >>> fit("coin", {"coin": ["h", "h", "t"]}).table("coin")["mean"].to_dict()
+        {'h': 0.6, 't': 0.4}
+        """
+        solution = self._solution
+        closed = {name: block.closed_form for name, block in solution.blocks.items() if block.closed_form}
+        return table(solution.plan.model, node, solution, solution.settings.total, closed, prob)
+
+    def evidence(self, method: str = "auto", *, seed: Seed = None, progress: bool | None = None) -> Score:
+        """The log marginal likelihood log p(data) = log ∫ p(data | θ) p(θ) dθ.
+
+        It is exact for blocks in closed form, and by bridge sampling for the others. `method="bridge"`,
+        `"laplace"` or `"smc"` estimates every block that way.
+
+        >>> round(float(fit("coin", {"coin": [1] * 7 + [0] * 3}).evidence()), 6)
+        -7.185387
+        """
+        return evidence(self._solution, method, seed, progress)
+
+    def to_arviz(self) -> Any:
+        """One labelled `xarray.DataTree` over all blocks."""
+        return to_arviz(self._solution)
+
+    def _report(self) -> Report:
+        plan = self._solution.plan
+        return Report([explanation.overview(plan.model, plan.blocks), f"Diagnostics {self.diagnostics.verdict()}"])
+
+
+def solution_of(posterior: Posterior) -> Solution:
+    """What is inside a posterior, for the rest of the package."""
+    return posterior._solution
+
+
+def fit_plan(plan: Plan, settings: Settings) -> Posterior:
+    """Solve a plan, and warn if its chains have not converged."""
+    solution = solve(plan, settings)
+    if problems := solution.samples.diagnostics.problems:
+        notify("Do not trust this fit yet. " + " ".join(problems), ConvergenceWarning)
+    return Posterior(solution)
+
+
+def fit(
+    net: NetworkLike,
+    data: Any = None,
+    weights: str | None = None,
+    method: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    *,
+    interventions: Interventions = None,
+    seed: Seed = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """The posterior of a network's parameters: in closed form where there is one, else sampled.
+
+    Args:
+        net: A `Network`, or anything that its constructor takes.
+        data: A DataFrame (pandas or polars), a mapping of columns, a path, or a mapping from plate names to
+            those. Leaving it out gives the prior.
+        weights: The name of a column of row counts.
+        method: `"nuts"` samples every block through PyMC, even those with a closed form.
+        draws: Draws kept per chain.
+        chains: The number of chains.
+        interventions: Rows in which a node was set by hand: the name of a column whose cells name that node,
+            or a mapping from node to a boolean column.
+        seed: Makes the draws repeatable.
+        progress: Whether to show a progress bar; by default, in a terminal or a notebook.
+
+    >>> post = fit("on_time", {"on_time": [True] * 40 + [False] * 60})
+    >>> post.exact("theta_on_time").args
+    (41.0, 61.0)
+    """
+    check_count("draws", draws)
+    check_count("chains", chains)
+    settings = Settings(int(draws), int(chains), entropy(seed), progress)
+    return fit_plan(compile(net, data, weights, method, interventions=interventions), settings)
