@@ -40,7 +40,8 @@ class Column:
         return len(self.series)
 
     @cached_property
-    def _factorized(self) -> tuple[np.ndarray, list[Label]]:
+    def factorized(self) -> tuple[np.ndarray, list[Label]]:
+        """Each cell's position among the distinct values, or `MISSING`, and those values in no set order."""
         if isinstance(self.series.dtype, pd.CategoricalDtype):
             codes, values = self.series.array.codes, self.series.dtype.categories
         else:
@@ -58,7 +59,7 @@ class Column:
     @cached_property
     def labels(self) -> Labels:
         """The states that the column implies: a Categorical's levels, False and True, or sorted values."""
-        values = self._factorized[1]
+        values = self.factorized[1]
         self._refuse_doubts()
         if isinstance(self.series.dtype, pd.CategoricalDtype):
             return tuple(values)
@@ -87,7 +88,7 @@ class Column:
 
     def codes(self, states: Labels) -> np.ndarray:
         """Each cell's position in `states`, or `MISSING`. The result may be a read-only view."""
-        codes, values = self._factorized
+        codes, values = self.factorized
         places: dict[Label, int] = {state: place for place, state in enumerate(states)}
         spelled = _spellings(states) if self.from_text else {}
         self._refuse_doubts(settled=spelled)
@@ -110,7 +111,7 @@ class Column:
             if (infinite := np.isinf(numbers)).any():
                 raise self._infinite(infinite)
             return numbers
-        codes, values = self._factorized
+        codes, values = self.factorized
         if texts := [value for value in values if isinstance(value, str)]:
             self._refuse_doubts()
             if self.origin is not None and (doubt := number_doubt(texts, most_states=0)):
@@ -137,7 +138,7 @@ class Column:
     def _label_doubts(self) -> list[Doubt]:
         if self.origin is None:
             return []
-        texts = [value for value in self._factorized[1] if isinstance(value, str)]
+        texts = [value for value in self.factorized[1] if isinstance(value, str)]
         return label_doubts(texts, self.origin.readings[self.name])
 
     def _refuse_doubts(self, settled: Container[str] = ()) -> None:
@@ -158,7 +159,7 @@ class Column:
             )
 
     def _doubt_message(self, doubt: Doubt) -> str:
-        codes, values = self._factorized
+        codes, values = self.factorized
         where = self.where(codes == values.index(label := doubt.labels[-1]))
         return f"Column {self.name!r} holds {label!r} in {where}, which {doubt.why}. {doubt.remedy}"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,13 @@ class TextBatch:
     columns: list[pa.Array]
     origin: Origin
 
+    @classmethod
+    def joined(cls, batches: Sequence[TextBatch]) -> TextBatch:
+        """Batches, one below another."""
+        columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+        rows = np.concatenate([batch.origin.rows for batch in batches])
+        return cls(batches[0].names, columns, replace(batches[0].origin, rows=rows))
+
     def typed(self, as_text: Iterable[str] = ()) -> pd.DataFrame:
         """The rows as a frame. The columns in `as_text` stay text even if these rows hold only numbers."""
         readings, as_text = self.origin.readings, set(as_text)
@@ -169,9 +176,8 @@ class DataFile:
         for batch in self.text_batches(names):
             batches.append(batch)
             self._check_size(size := size + sum(column.nbytes for column in batch.columns))
-        columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
-        origin = Origin(self.path, np.concatenate([b.origin.rows for b in batches]), batches[0].origin.readings)
-        return TextBatch(batches[0].names, columns, origin).typed(), origin
+        whole = TextBatch.joined(batches)
+        return whole.typed(), whole.origin
 
     def _check_size(self, size: int) -> None:
         if size > MOST_LOADED_BYTES:
@@ -180,7 +186,7 @@ class DataFile:
                 "row in memory. Read the rows and columns that you need yourself, and pass the DataFrame."
             )
 
-    def text_batches(self, names: Sequence[str] | None = None) -> Iterator[TextBatch]:
+    def text_batches(self, names: Sequence[str] | None = None) -> Generator[TextBatch]:
         """The rows below the header that are not empty, in batches; at least one batch."""
         option, separator = self.options.get, None
         if self.kind == "Excel":

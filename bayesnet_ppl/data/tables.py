@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesnet_ppl.data.columns import Column
 from bayesnet_ppl.data.datafile import DataFile, Origin, read_data
@@ -46,6 +47,11 @@ class Table:
             return cls(frame, origin is not None, origin)
         if isinstance(data, Mapping):
             return cls(_from_columns(data))
+        if is_dask(data):
+            raise DataError(
+                "This call needs every row in memory, so it takes no Dask DataFrame; fit, score and search do. "
+                "Pass data.compute(), or a sample: data.sample(frac=0.01).compute()."
+            )
         if hasattr(data, "to_pandas"):
             return cls(pd.DataFrame(data.to_pandas()))
         raise DataError(f"Data must be a DataFrame, a mapping of columns or a path, not {type(data).__name__}.")
@@ -94,6 +100,15 @@ class Table:
         taken._twice = self._twice
         return taken
 
+    def with_empty(self, names: Iterable[str]) -> Table:
+        """The table with further columns that are missing in every row, and take next to no memory."""
+        nothing = pd.Series(pd.arrays.ArrowExtensionArray(pa.nulls(len(self))), self.frame.index)
+        wider = Table(
+            pd.concat([self.frame, *(nothing.rename(name) for name in names)], axis=1), self.from_text, self.origin
+        )
+        wider._twice = self._twice
+        return wider
+
     def weights(self, name: str | None) -> np.ndarray | None:
         """The row counts in the named column, checked; None if no column is named."""
         if name is None:
@@ -105,6 +120,11 @@ class Table:
             if bad.any():
                 raise DataError(f"The weight {name!r} is {word} in {column.where(bad)}. Use 0 to leave a row out.")
         return column.numbers
+
+
+def is_dask(data: Any) -> bool:
+    """Whether this is a Dask DataFrame. Dask is not imported."""
+    return hasattr(data, "map_partitions") and hasattr(data, "columns")
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:

@@ -1,0 +1,229 @@
+"""Plans for data that is not held in memory: sufficient statistics are found per partition, and added.
+
+A first pass finds the witnesses, a few rows that settle every node's states and family. If a default prior is set by
+the scale of the data, a second pass measures that. The last binds each partition to the spelled-out network.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.compiler.plan import Plan, compile
+from bayesnet_ppl.compiler.scales import regression_roots
+from bayesnet_ppl.conjugate.gaussian import Gaussian
+from bayesnet_ppl.conjugate.trivial import PriorOnly
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.data.moments import CellRoots
+from bayesnet_ppl.data.partitions import NotInParts, Partitions
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.data.witnesses import survey
+from bayesnet_ppl.errors import MethodError, Notice, listing
+from bayesnet_ppl.families import FAMILIES
+from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
+from bayesnet_ppl.model.digest import Digest, Digested, Witnessed, added, cell_counts, digested, gap_counts
+from bayesnet_ppl.model.model import Model, Plate
+from bayesnet_ppl.spec import Network, NetworkLike
+from bayesnet_ppl.spec.expressions import Index, names_in, walk
+from bayesnet_ppl.spec.graph import overrides
+from bayesnet_ppl.spec.network import statements_of
+from bayesnet_ppl.spec.statements import Statements
+
+type Regression = tuple[tuple[tuple[str, Labels], ...], tuple[str, ...], str | None]
+"""The arguments of `regression_roots` after the batch."""
+
+
+@dataclass(frozen=True)
+class _Binding:
+    """How a table becomes the data of a fit."""
+
+    weights: str | None
+    interventions: Interventions
+    nodes: tuple[str, ...]
+
+    def dataset(self, table: Table) -> Dataset:
+        return Dataset.of(table, self.weights, self.interventions, self.nodes)
+
+
+def compile_any(
+    net: NetworkLike,
+    data: Any,
+    weights: str | None = None,
+    method: str = "auto",
+    *,
+    interventions: Interventions = None,
+) -> Plan:
+    """As `compile`, but a Dask DataFrame or a large file is streamed if every block has a closed form."""
+    if (parts := Partitions.of(data)) is None:
+        return compile(net, data, weights, method, interventions=interventions)
+    network, names = Network.of(net), parts.names
+    statements = statements_of(network)
+    flags = list(interventions.values()) if isinstance(interventions, Mapping) else [interventions]
+    parts = parts.select(_columns(statements) | {name for name in (weights, *flags) if isinstance(name, str)})
+    try:
+        if method != "auto":
+            raise NotInParts(f"method={method!r} samples every block")
+        if not network.directed:
+            raise NotInParts("the network is undirected")
+        if not all(isinstance(flag, str | None) for flag in flags):
+            raise NotInParts("the interventions are masks, not columns")
+        return _streamed(network, parts, names, _Binding(weights, interventions, tuple(statements.nodes)))
+    except NotInParts as reason:
+        table = _padded(parts.in_memory(str(reason)), names)
+    return compile(network, table, weights, method, interventions=interventions)
+
+
+def absorb(plan: Plan, more: Any, weights: str | None, interventions: Interventions) -> Plan:
+    """A streamed plan given more rows as well, which may be in memory or not. Its states and members stay."""
+    kept = digested(plan.model)
+    assert kept is not None
+    few = compile(plan.network, replace(plan.model.data, batches={ONLY: kept.witnesses}))
+    work = partial(
+        _digest, _closed(few.model), _forms(few), _Binding(weights, interventions, tuple(few.model.variables))
+    )
+    try:
+        parts = Partitions.of(more)
+        if parts is None:
+            digest = work(Table.of(more))
+        else:
+            flags = interventions.values() if isinstance(interventions, Mapping) else [interventions]
+            texts = [name for name in kept.names if kept.witnesses.table.frame[name].dtype == "str"]
+            wanted = {*kept.names, *(name for name in (weights, *flags) if isinstance(name, str))}
+            digest = parts.select(wanted).with_text(texts).fold(work, operator.add)
+    except NotInParts as reason:
+        raise MethodError(f"The first rows were streamed and not kept, and now {reason}. Fit both in memory.") from None
+    return with_digest(replace(few, choices=plan.choices), kept.digest + digest)
+
+
+def with_digest(plan: Plan, digest: Digest) -> Plan:
+    """The plan of the witnesses, made into that of all the rows."""
+    model = plan.model
+    table = Digested(model.data.batches[ONLY], digest)
+    plates = {name: Plate(table) if plate.per_row else plate for name, plate in model.plates.items()}
+    totals = {name: np.array([count]) for name, count in digest.by_hand.items()}
+    batch = Batch(table, np.array([digest.weight]), totals)  # one entry stands for all the rows
+    model = replace(model, data=replace(model.data, batches={ONLY: batch}), plates=plates)
+    blocks = []
+    for block in plan.blocks:
+        closed_form = copy.copy(block.closed_form)
+        assert closed_form is not None
+        closed_form.model = model
+        if _has_statistics(block):
+            closed_form.statistics = digest.statistics[block.nodes[0].name]
+        blocks.append(replace(block, closed_form=closed_form))
+    return replace(plan, model=model, blocks=tuple(blocks))
+
+
+def _streamed(network: Network, parts: Partitions, names: Sequence[str], binding: _Binding) -> Plan:
+    statements = statements_of(network)
+    if any(node.family and not FAMILIES[node.family].proper for node in statements.nodes.values()):
+        raise NotInParts("a flat prior has to be checked against all the rows")
+    found, parts = survey(parts, _labelled(statements))
+    few = binding.dataset(_padded(found.table, names))
+    asked: dict[Regression, CellRoots] = {}
+
+    def rehearse(*regression: Any) -> CellRoots:
+        return asked.setdefault(regression, regression_roots(few.batches[ONLY], *regression))
+
+    with warnings.catch_warnings(action="ignore", category=Notice):
+        _require_sums(compile(network, _witnessed(few, rehearse)))
+    roots = parts.fold(partial(_roots, tuple(asked), binding), added) if asked else {}
+    plan = compile(network, _witnessed(few, lambda *regression: roots[regression]))
+    return with_digest(plan, parts.fold(partial(_digest, _closed(plan.model), _forms(plan), binding), operator.add))
+
+
+def _columns(statements: Statements) -> set[str]:
+    """Every name in a spec that a column could stand behind."""
+    uses = ({*node.uses, *node.indices} for node in statements.nodes.values())
+    return set(statements.nodes).union(statements.plates, statements.states, *uses)
+
+
+def _labelled(statements: Statements) -> set[str]:
+    """The names whose column gives labels, however many numbers it holds."""
+    names = set(statements.plates)
+    for node in statements.nodes.values():
+        indexed = (part for e in node.expressions for part, _ in walk(e) if isinstance(part, Index))
+        names.update(node.indices, *(names_in(*part.indices) for part in indexed))
+        if FAMILIES[node.family].finite if node.family else "theta_" in overrides(statements, node.name):
+            names.add(node.name)
+    return names - set(statements.states)
+
+
+def _padded(table: Table, names: Sequence[str]) -> Table:
+    """With the columns that were not read, empty: their names still count, and serve in messages."""
+    return table.with_empty([name for name in names if name not in table])
+
+
+def _witnessed(data: Dataset, roots: Any) -> Dataset:
+    batch = data.batches[ONLY]
+    return replace(data, batches={ONLY: Witnessed(batch.table, batch.weights, batch.intervened, roots)})
+
+
+def _roots(regressions: Sequence[Regression], binding: _Binding, table: Table) -> dict[Regression, CellRoots]:
+    batch = binding.dataset(table).batches[ONLY]
+    return {regression: regression_roots(batch, *regression) for regression in regressions}
+
+
+def _require_sums(plan: Plan) -> None:
+    """Refuse a model whose posterior is not a function of sums over the rows."""
+    model = plan.model
+    for block in plan.blocks:
+        if block.closed_form is None:
+            raise NotInParts(f"there is no closed form for {listing(v.name for v in block.parameters)}: {block.reason}")
+    for variable in model.variables.values():
+        if variable.per_row and (variable.is_parameter or variable.hidden):
+            raise NotInParts(f"{variable.name!r} has its own unknown value in each row")
+    for name, plate in model.plates.items():
+        if not plate.per_row and plate.table.names != (name,):
+            raise NotInParts(f"plate {name!r} is nested or has columns of its own")
+
+
+def _closed(model: Model) -> Network:
+    """The spelled-out network with the labels of every axis declared, so that all partitions code them alike."""
+    return Network(model.network, states={name: axis.labels for name, axis in model.axes.items() if axis.open})
+
+
+def _has_statistics(block: Block) -> bool:
+    return bool(block.nodes) and not isinstance(block.closed_form, PriorOnly)
+
+
+def _forms(plan: Plan) -> dict[str, tuple[Any, ...]]:
+    """For each block, what must be the same in two plans for their statistics to add."""
+    return {
+        block.nodes[0].name: (
+            type(block.closed_form).__name__,
+            tuple(variable.name for variable in (*block.parameters, *block.nodes)),
+            block.closed_form.design.shared if isinstance(block.closed_form, Gaussian) else (),
+        )
+        for block in plan.blocks
+        if _has_statistics(block)
+    }
+
+
+def _digest(network: Network, forms: Mapping[str, tuple[Any, ...]], binding: _Binding, table: Table) -> Digest:
+    if not len(table):
+        return Digest(0, 0.0, {}, {}, {}, {})
+    data = binding.dataset(table)
+    plan, batch = compile(network, data), data.batches[ONLY]
+    _require_sums(plan)
+    if changed := [name for name, form in _forms(plan).items() if forms.get(name) != form]:
+        raise NotInParts(f"the closed form for {listing(changed)} differs from one part of the rows to another")
+    model = plan.model
+    tabled = [node for node in model.observed if node.finite and all(name in model.axes for name in node.reads)]
+    return Digest(
+        len(table),
+        float(len(table) if batch.weights is None else batch.weights.sum()),
+        {b.nodes[0].name: b.closed_form.statistics for b in plan.blocks if b.closed_form and _has_statistics(b)},
+        {node.name: cell_counts(model, node) for node in tabled},
+        gap_counts(model),
+        {name: int(rows.sum()) for name, rows in batch.intervened.items()},
+    )

@@ -1,0 +1,109 @@
+"""A few real rows that stand witness for a large table.
+
+Between them they show every label, whether a column has gaps, its extremes, and enough numbers to tell that it is
+continuous. So states, families and refusals follow from them by the very code that reads a small table. The
+witnesses of two tables together are the witnesses of their witnesses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.data.columns import MOST_WHOLE_STATES, Column
+from bayesnet_ppl.data.partitions import CodedText, Partitions
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.errors import LimitError
+
+MOST_LABELS = 100_000
+"""The most labels of a column of data that is not held in memory."""
+
+_HEAD = 2048
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The witnesses of `rows` rows. `mixed` are the columns that held text in one part and numbers in another."""
+
+    table: Table
+    rows: int
+    mixed: frozenset[str] = frozenset()
+
+
+def survey(parts: Partitions, labelled: Collection[str] = ()) -> tuple[Survey, Partitions]:
+    """The witnesses, and the partitions with each column read one way. Numbers in `labelled` columns are labels."""
+    work, merge = partial(_survey, frozenset(labelled)), partial(_merge, frozenset(labelled))
+    found = parts.fold(work, merge)
+    if found.mixed and found.table.from_text:
+        parts = parts.with_text(found.mixed)
+        found = parts.fold(work, merge)
+    return found, parts
+
+
+def _survey(labelled: Collection[str], table: Table) -> Survey:
+    rows = [_witness_rows(table[name], name in labelled) for name in table.names]
+    few = table.take(np.unique(np.concatenate([np.zeros(0, dtype=int), *rows])))
+    if isinstance(table, CodedText):
+        few = Table(few.frame.astype(dict.fromkeys(table.texts, "str")))
+    return Survey(few, len(table))
+
+
+def _witness_rows(column: Column, labelled: bool) -> np.ndarray:
+    series = column.series
+    if not len(series):
+        return np.zeros(0, dtype=int)
+    if labelled or not _is_numeric(series):
+        return _first_rows(column)
+    numbers, gaps = column.numbers, column.missing
+    if gaps.all():
+        return np.zeros(1, dtype=int)
+    head = np.unique(numbers[:_HEAD], return_index=True)[1]
+    distinct = head if len(head) > MOST_WHOLE_STATES + 1 else np.flatnonzero(~series.duplicated().to_numpy())
+    odd = [np.argmax(gaps), np.argmax(np.floor(numbers) < numbers), np.nanargmin(numbers), np.nanargmax(numbers)]
+    return np.append(distinct[: MOST_WHOLE_STATES + 2], odd)
+
+
+def _first_rows(column: Column) -> np.ndarray:
+    """The first row of each label, and of a gap."""
+    codes, values = column.factorized
+    seen, rows = np.unique(codes[:_HEAD], return_index=True)
+    if len(seen) < len(values) + (codes.min() < 0):
+        rows = np.flatnonzero(~pd.Series(codes).duplicated().to_numpy())
+    if len(rows) > MOST_LABELS + 1:
+        what = "labels" if column.is_discrete else "numbers"  # asking refuses numbers that have turned into text
+        raise LimitError(
+            f"Column {column.name!r} has more than {MOST_LABELS:,} distinct {what}, the limit for the labels of data "
+            "that is not held in memory. If it is an identifier, drop it; otherwise group its labels."
+        )
+    return rows
+
+
+def _is_numeric(series: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_bool_dtype(series)
+
+
+def _merge(labelled: Collection[str], first: Survey, second: Survey) -> Survey:
+    one, other = first.table, second.table
+    columns, mixed = {}, set(first.mixed | second.mixed)
+    for name in one.names:
+        columns[name] = joined(one.frame[name], other.frame[name])
+        if len({_is_numeric(t.frame[name]) for t in (one, other) if t.frame[name].notna().any()}) > 1:
+            mixed.add(name)
+    frame = pd.DataFrame(columns).set_axis(one.frame.index.append(other.frame.index)) if columns else one.frame
+    origin = one.origin and other.origin and replace(one.origin, rows=np.append(one.origin.rows, other.origin.rows))
+    both = _survey(labelled, Table(frame, one.from_text, origin))
+    return Survey(both.table, first.rows + second.rows, frozenset(mixed))
+
+
+def joined(first: pd.Series, second: pd.Series) -> pd.Series:
+    """One column below another. Categoricals keep their levels, in order of appearance."""
+    if all(isinstance(series.dtype, pd.CategoricalDtype) for series in (first, second)):
+        levels = list(dict.fromkeys([*first.cat.categories, *second.cat.categories]))
+        first, second = (series.cat.set_categories(levels).cat.as_unordered() for series in (first, second))
+    elif first.dtype != second.dtype:
+        first, second = first.astype(object), second.astype(object)
+    return pd.concat([first, second], ignore_index=True).infer_objects()
