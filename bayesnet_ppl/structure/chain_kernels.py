@@ -15,9 +15,10 @@ import numpy as np
 from numba import njit
 
 from bayesnet_ppl.data.bitsets import lowest_bit
-from bayesnet_ppl.structure.order_kernels import Lists, draw_place, first_within, flip, gather, mix, move, uniform
+from bayesnet_ppl.structure.order_kernels import BAND, Lists, draw_place, first_within, flip, gather, mix, move, uniform
 
 _WINDOW = 14.0  # a parent set this far below the best that fits an order is left out of its sum
+_LOWER = np.exp(-BAND)
 
 
 class Chain(NamedTuple):
@@ -39,21 +40,47 @@ class Chain(NamedTuple):
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _scan(lists: Lists, node: int, nodes: np.ndarray, enough: float) -> tuple[int, float]:
-    """Add up the weights of the node's sets within `nodes` until their log passes `enough`: the last entry and log."""
-    sets, values, stop = lists.sets, lists.values, lists.starts[node + 1]
-    last = entry = first_within(sets, lists.starts[node], stop, nodes)
-    if entry == stop:
-        return stop, -np.inf
-    top, low, total = values[entry], entry, 0.0
+def _first_below(values: np.ndarray, low: int, stop: int, bound: float) -> int:
     while low < stop:
         middle = (low + stop) // 2
-        low, stop = (middle + 1, stop) if values[middle] >= top - _WINDOW else (low, middle)
-    enough = np.exp(enough - top)
-    while entry < stop and total <= enough:
-        total += np.exp(values[entry] - top)
-        last, entry = entry, first_within(sets, entry + 1, stop, nodes)
-    return last, top + np.log(total)
+        low, stop = (middle + 1, stop) if values[middle] >= bound else (low, middle)
+    return stop
+
+
+@njit(cache=True, nogil=True, _nrt=False, fastmath={"reassoc"})
+def _weight_within(lists: Lists, start: int, stop: int, nodes: np.ndarray) -> float:
+    sets, weights, total = lists.sets, lists.weights, 0.0
+    if sets.shape[1] == 1:  # without branches, so that it is vectorised
+        outside = ~nodes[0]
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            total += weights[entry] * (sets[entry, 0] & outside == 0)
+        return total
+    found = first_within(sets, start, stop, nodes)
+    while found < stop:
+        total += weights[found]
+        found = first_within(sets, found + 1, stop, nodes)
+    return total
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _scan(lists: Lists, node: int, nodes: np.ndarray, enough: float) -> tuple[int, float]:
+    """Add up the weights of the node's sets within `nodes`, in steps if their log is only to pass `enough`.
+
+    Returns the last entry added, and the log of the sum.
+    """
+    values, stop = lists.values, lists.starts[node + 1]
+    last = entry = first_within(lists.sets, lists.starts[node], stop, nodes)
+    if entry == stop:
+        return stop, -np.inf
+    stop, floor = _first_below(values, entry, stop, values[entry] - _WINDOW), values[entry] // BAND * BAND
+    band_end, total, wanted = _first_below(values, entry, stop, floor), 0.0, np.exp(enough - floor)
+    if enough == np.inf:
+        total = _weight_within(lists, entry, band_end, nodes) + _weight_within(lists, band_end, stop, nodes) * _LOWER
+        return last, floor + np.log(total)
+    while entry < stop and total <= wanted:
+        total += lists.weights[entry] * (1.0 if entry < band_end else _LOWER)
+        last, entry = entry, first_within(lists.sets, entry + 1, stop, nodes)
+    return last, floor + np.log(total)
 
 
 @njit(cache=True, nogil=True, _nrt=False)

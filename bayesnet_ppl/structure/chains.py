@@ -25,7 +25,8 @@ _COVER_WORK = 3e6
 _GROWTH_WORK = 1e4  # per node and round of warm-up
 _RUNGS = 6
 _WARM_UP_ROUNDS, _WARM_UP_SWEEPS = 10, 40
-_MOST_STEPS = 12_000  # sweeps a draw times n squared, up to which a run is doubled to converge
+_FIRST_STEPS = 800  # sweeps a draw times n squared, at first
+_MOST_STEPS = 12_000  # and the most, up to which a run is doubled to converge
 _CACHE = 1 << 17
 _BATCHES = 10  # of each chain, for standard errors
 
@@ -43,9 +44,18 @@ class GraphDraws:
     unlisted: float = 0.0
 
     @property
-    def mixed(self) -> bool:
-        """Whether the chains agree, and are long enough."""
-        return self.r_hat <= MOST_R_HAT and float(self.stderr.max()) <= MOST_STDERR
+    def problems(self) -> tuple[str, ...]:
+        """Why the draws cannot be trusted, if they cannot."""
+        error = float(self.stderr.max())
+        found = {
+            f"The chains disagree (R-hat {self.r_hat:.3f}, limit {MOST_R_HAT}): raise draws=, or narrow the graphs "
+            "with tiers= or max_parents=.": self.r_hat > MOST_R_HAT,
+            f"An arc's probability has an error of {error:.3f} (limit {MOST_STDERR}): raise draws=.": error
+            > MOST_STDERR,
+            f"Too many parent sets matter to list them, and {self.unlisted:.0%} of one node's posterior was out of "
+            "reach: set max_parents=, or a graph_prior= below 0.5.": self.unlisted > MOST_UNLISTED,
+        }
+        return tuple(text for text, applies in found.items() if applies)
 
 
 def sample_graphs(
@@ -62,13 +72,14 @@ def sample_graphs(
         if not complete:
             used, uses = np.unique(entries, return_counts=True)
             wanted = sets.unexplored(sets.families(used[np.argsort(-uses, kind="stable")]))
-            sets.extend(sets.affordable(wanted, _GROWTH_WORK * n)[0])
+            sets.extend(sets.affordable(wanted, _GROWTH_WORK * n))
         for state in states:
             _retune(state)
         advance(0.1 + done / _WARM_UP_ROUNDS / 10)
     _continue(sets.lists, states, _WARM_UP_SWEEPS, 1, lambda done: None)
-    entries, sweeps = _continue(sets.lists, states, draws, 1, lambda done: advance(0.2 + 0.8 * done)), 1
-    while not (found := _summarise(sets, entries)).mixed and 2 * sweeps * max(n * n, 256) <= _MOST_STEPS:
+    sweeps = min(max(_FIRST_STEPS // (n * n), 1), 8)
+    entries = _continue(sets.lists, states, draws, sweeps, lambda done: advance(0.2 + 0.8 * done))
+    while (found := _summarise(sets, entries)).problems and 2 * sweeps * max(n * n, 256) <= _MOST_STEPS:
         more = _continue(sets.lists, states, draws, sweeps, advance)
         entries, sweeps = np.concatenate([entries, more], axis=1)[:, 1::2], 2 * sweeps
     return found if complete else replace(found, unlisted=_unlisted(objective, sets, found.graphs))

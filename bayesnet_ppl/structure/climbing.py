@@ -13,12 +13,7 @@ from bayesnet_ppl.structure.objective import TIE, Objective
 
 def hill_climb(objective: Objective, start: Dag) -> Iterator[Dag]:
     """Take the best move while it gains. Yields each better graph."""
-    walk = _Walk(objective, start)
-    for gain, dag in iter(lambda: next(walk.moves(), None), None):
-        if gain <= TIE:
-            return
-        walk.go(dag)
-        yield dag
+    return _climb(objective, start, patience=0)
 
 
 def tabu(objective: Objective, start: Dag) -> Iterator[Dag]:
@@ -26,16 +21,21 @@ def tabu(objective: Objective, start: Dag) -> Iterator[Dag]:
 
     It ends when 5 moves a node, and at least 100, have brought nothing better.
     """
-    walk, seen = _Walk(objective, start), {start}
-    patience, idle, behind = max(100, 5 * len(start)), 0, 0.0
-    while idle < patience and (move := next((move for move in walk.moves() if move[1] not in seen), None)):
+    return _climb(objective, start, patience=max(100, 5 * len(start)))
+
+
+def _climb(objective: Objective, start: Dag, patience: int) -> Iterator[Dag]:
+    walk, seen, idle, behind = _Walk(objective, start), {start}, 0, 0.0
+    while move := next((move for move in walk.moves() if move[1] not in seen), None):
         gain, dag = move
-        walk.go(dag)
-        seen.add(dag)
         idle, behind = idle + 1, behind - gain
         if behind < -TIE:
             idle, behind = 0, 0.0
             yield dag
+        elif idle > patience:
+            return
+        walk.go(dag)
+        seen.add(dag)
 
 
 class _Walk:

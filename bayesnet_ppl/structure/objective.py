@@ -66,11 +66,12 @@ class Objective:
     space: Space
     clock: Clock = field(default_factory=Clock)
     joint: Joint | None = None
+    threaded: bool = True
 
     def table(self, candidates: Candidates) -> np.ndarray:
         """The value of each family at its place in `candidates.extra`, and minus infinity elsewhere."""
         values = np.full(candidates.extra.shape, -np.inf)
-        if len(candidates.children) <= 8:
+        if len(candidates.children) <= 8 or not self.threaded:
             values[candidates.extra] = self._scores(candidates)
         else:
             tasks = [candidates.groups(part) for part in portions(self.scorer.work(candidates), _PORTION)]

@@ -12,17 +12,21 @@ from numba import njit
 
 from bayesnet_ppl.data.bitsets import lowest_bit
 
+BAND = 256.0
+
 
 class Lists(NamedTuple):
     """The entries `starts[v]` to `starts[v + 1]` are node v's packed parent sets and their values, best first.
 
-    `holding[v, u]` is the first of them that holds u, or the end of the list.
+    `holding[v, u]` is the first of them that holds u, or the end of the list. `weights` are
+    exp(values mod BAND), which add up without overflow or a further exponential.
     """
 
     starts: np.ndarray
     sets: np.ndarray
     values: np.ndarray
     holding: np.ndarray
+    weights: np.ndarray
 
 
 @njit(inline="always")
@@ -130,7 +134,7 @@ def _gains(
     lists: Lists, order: np.ndarray, chosen: np.ndarray, source: int, gains: np.ndarray, nodes: np.ndarray
 ) -> None:
     """The gain from moving the node at `source` to each place, by swapping it with one neighbour after another."""
-    starts, sets, values, holding = lists
+    starts, sets, values, holding, _ = lists
     node = order[source]
     for place in range(len(order)):
         gains[place] = 0.0 if place == source else -np.inf

@@ -19,11 +19,12 @@ from bayesnet_ppl.structure.order_kernels import Lists, sweep
 from bayesnet_ppl.structure.parent_sets import ParentSets
 from bayesnet_ppl.structure.work import in_parallel
 
-_ROUNDS = 16
+_ROUNDS = 24
 _ORDERS = 4
-_SHAKES = 10  # of each order in a round
+_SHAKES = 5  # of each order in a round
 _SWEEPS = 20  # from a shake until it has settled
-_WORK = 2500  # for new parent sets, per node and round
+_WORK = 3000  # for new parent sets, per node and round
+_COVER = 20_000  # per node, for all small parent sets: some parents are of use only together
 _COLD = 1e-6
 
 
@@ -35,9 +36,12 @@ def search_orders(
     sets: ParentSets | None = None,
 ) -> Iterator[Dag]:
     """Yields each graph that is the best so far, and tells `advance` the share of the work that is done."""
-    sets, n = sets or ParentSets(objective), len(start)
-    best = [start, *hill_climb(objective, start)][-1]
-    yield best
+    best, n = start, len(start)
+    for best in hill_climb(objective, start):
+        yield best
+    if sets is None:
+        sets = ParentSets(objective)
+        sets.cover(_COVER * n)
     sets.extend(sets.unexplored(list(enumerate(best))))
     highest = objective.by_node(best).sum()
     orders = [np.array(topological_order(best))] * _ORDERS
@@ -55,8 +59,9 @@ def search_orders(
         orders[-1] = orders[0]
         uses = sum(result[3] for result in results)
         used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
-        wanted = sets.unexplored(sets.families(np.concatenate([result[2] for result in results] + [used])))
-        sets.extend(sets.affordable(wanted, _WORK * n)[0])
+        entries = np.concatenate([*(result[2] for result in results), used])
+        wanted = sets.unexplored(sets.families(entries))
+        sets.extend(sets.affordable(wanted, _WORK * n))
         advance(done / _ROUNDS)
     yield from hill_climb(objective, best)
 

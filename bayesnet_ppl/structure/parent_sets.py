@@ -8,7 +8,7 @@ from bayesnet_ppl.data.bitsets import pack, unpack
 from bayesnet_ppl.data.candidates import Candidates
 from bayesnet_ppl.structure.dags import as_marks, as_sets, members
 from bayesnet_ppl.structure.objective import TIE, Objective
-from bayesnet_ppl.structure.order_kernels import Lists, first_holding, undominated
+from bayesnet_ppl.structure.order_kernels import BAND, Lists, first_holding, undominated
 from bayesnet_ppl.structure.work import in_parallel
 
 _BATCH_FAMILIES = 1 << 18
@@ -43,13 +43,12 @@ class ParentSets:
                 found[child, parents ^ 1 << parent] = None
         return [family for family in found if family not in self._extended]
 
-    def affordable(self, families: list[tuple[int, int]], work: float) -> tuple[list[tuple[int, int]], float]:
-        """The first families that can be extended with this much work, and the work that they take."""
+    def affordable(self, families: list[tuple[int, int]], work: float) -> list[tuple[int, int]]:
+        """The first families that can be extended with this much work, and at least two a node."""
         if not families:
-            return [], 0.0
+            return []
         spent = np.cumsum(self._objective.scorer.work(self._objective.extended(*self._arrays(families))))
-        count = min(int(np.searchsorted(spent, work)) + 1, len(families))
-        return families[:count], float(spent[count - 1])
+        return families[: max(int(np.searchsorted(spent, work)), 2 * self._n)]
 
     def extend(self, families: list[tuple[int, int]]) -> None:
         """Score these families and each with one more parent, and list those worth keeping."""
@@ -98,7 +97,9 @@ class ParentSets:
         order = np.concatenate(kept)
         self.children, self._sets, self._values = children[order], sets[order], values[order]
         starts = np.searchsorted(self.children, np.arange(self._n + 1))
-        self.lists = Lists(starts, self._sets, self._values, first_holding(starts, self._sets))
+        self.lists = Lists(
+            starts, self._sets, self._values, first_holding(starts, self._sets), np.exp(self._values % BAND)
+        )
 
     def _arrays(self, families: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
         children, sets = zip(*families, strict=True)

@@ -39,6 +39,7 @@ class Clock:
     """A time budget in seconds, from now; None is no limit."""
 
     def __init__(self, seconds: float | None = None) -> None:
+        self.limited = seconds is not None
         self._end = math.inf if seconds is None else time.monotonic() + seconds
 
     def check(self) -> None:

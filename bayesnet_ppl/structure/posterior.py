@@ -1,0 +1,198 @@
+"""`structure_posterior`: how probable each arc, graph and equivalence class is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.display.report import Facts, Report, Reported
+from bayesnet_ppl.errors import ConvergenceWarning, DataError, MethodError, check_choice, check_count, notify
+from bayesnet_ppl.inference.seeds import Seed, entropy, generator
+from bayesnet_ppl.structure.constraints import Arcs, Constraints, GraphPrior
+from bayesnet_ppl.structure.methods import check_exact, is_little_work
+from bayesnet_ppl.structure.objective import Objective
+from bayesnet_ppl.structure.problem import Problem
+from bayesnet_ppl.structure.rules import ScoreLike
+from bayesnet_ppl.structure.scorers import objective_of
+from bayesnet_ppl.structure.subsets import family_table
+from bayesnet_ppl.structure.work import Clock
+
+if TYPE_CHECKING:
+    from bayesnet_ppl.structure.ensembles import Sampled, Summed
+
+MOST_EXACT_NODES = 18
+"""The sums take 3^n steps."""
+
+_SHOWN_ARCS = 20
+
+
+@dataclass(frozen=True)
+class ChainCheck:
+    """Whether chains over graphs can be trusted. An exact posterior has the ideal figures.
+
+    Attributes:
+        r_hat: The largest split R-hat, of the score and of each arc that is in doubt.
+        stderr: The largest Monte Carlo error of an arc's probability.
+        unlisted: For the worst node, the share of the posterior near the draws that the chains could not visit.
+        problems: What is wrong, with the remedy.
+    """
+
+    r_hat: float = 1.0
+    stderr: float = 0.0
+    unlisted: float = 0.0
+    problems: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no problem."""
+        return not self.problems
+
+
+class StructurePosterior(Reported):
+    """The posterior over DAGs. Made by `structure_posterior`; no call changes it."""
+
+    def __init__(self, problem: Problem, ensemble: Summed | Sampled, seed: int) -> None:
+        self._problem, self._ensemble, self._seed = problem, ensemble, seed
+
+    @property
+    def method(self) -> str:
+        """`"exact"` or `"mcmc"`."""
+        return self._ensemble.method
+
+    @property
+    def edge_probabilities(self) -> pd.DataFrame:
+        """The probability of the arc from each row to each column. For a pair joined either way, add its transpose."""
+        return self._by_arc(self._ensemble.arcs)
+
+    @property
+    def edge_stderr(self) -> pd.DataFrame:
+        """The Monte Carlo error of each of those; 0 if the method is exact."""
+        return self._by_arc(self._ensemble.stderr)
+
+    @property
+    def diagnostics(self) -> ChainCheck:
+        """Convergence: `.ok`, `.problems`, `.r_hat`, `.stderr` and `.unlisted`."""
+        return ChainCheck(*self._ensemble.check)
+
+    def top(self, k: int = 10, classes: bool = False) -> pd.DataFrame:
+        """The k most probable graphs: `probability`, `stderr`, `log_weight` (score and log prior odds), `network`.
+
+        With `classes`, the equivalence classes, each with its `cpdag` and the best of its graphs that was seen.
+        """
+        check_count("k", k)
+        problem = self._problem
+        ranked = self._ensemble.top_classes(k, problem.compelled) if classes else self._ensemble.top_graphs(k)
+        columns: dict[str, list[Any]] = {
+            "probability": [min(each.probability, 1.0) for each in ranked],
+            "stderr": [each.stderr for each in ranked],
+            "log_weight": [each.value for each in ranked],
+            "network": [problem.network(each.dag) for each in ranked],
+        }
+        if classes:
+            columns["cpdag"] = [problem.cpdag(each.dag) for each in ranked]
+        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(ranked) + 1, name="rank"))
+
+    def _by_arc(self, matrix: np.ndarray) -> pd.DataFrame:
+        names, nodes = self._problem.seen.names, list(self._problem.nodes)
+        frame = pd.DataFrame(matrix.T, pd.Index(names, name="parent"), pd.Index(names, name="child"))
+        return frame.loc[nodes, nodes]
+
+    def _report(self) -> Report:
+        arcs, check = self.edge_probabilities, self.diagnostics
+        pairs = pd.DataFrame({"probability": arcs.stack(), "reversed": arcs.T.stack()})
+        pairs = pairs[(pairs["probability"].round(6) >= pairs["reversed"].round(6)) & (pairs.sum(axis=1) >= 0.01)]
+        pairs = pairs[~pd.Index(map(frozenset, pairs.index)).duplicated()].assign(joined=lambda rows: rows.sum(axis=1))
+        facts = [("score", self._problem.rule.name), ("method", self.method)]
+        if self.method != "exact":
+            facts.append(("chains", f"R-hat {check.r_hat:.3f}; an arc's error is at most {check.stderr:.3f}"))
+        facts += [("problem", text) for text in check.problems]
+        shown = pairs.round(3).sort_values(["joined", "probability"], ascending=False)[:_SHOWN_ARCS]
+        more = [f"and {len(pairs) - len(shown)} more pairs; see .edge_probabilities"] * (len(pairs) > len(shown))
+        table = shown if len(shown) else "No two nodes are joined with a probability of 1% or more."
+        return Report([f"Posterior over the DAGs on {len(arcs)} nodes", Facts(facts), table, *more])
+
+
+def structure_posterior(
+    data: Any,
+    score: ScoreLike = None,
+    method: str = "auto",
+    required: Arcs = (),
+    forbidden: Arcs = (),
+    max_parents: int | None = None,
+    *,
+    tiers: Sequence[str | Sequence[str]] = (),
+    graph_prior: GraphPrior = None,
+    weights: str | None = None,
+    interventions: Interventions = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: Seed = None,
+    progress: bool | None = None,
+) -> StructurePosterior:
+    """P(G | data) in proportion to exp(score of G) P(G), over the DAGs on the columns. P(G) is uniform by default.
+
+    The arguments are those of `search`, and:
+
+    Args:
+        method: `"exact"` (up to 18 nodes) or `"mcmc"`. `"auto"` is exact if that is little work.
+        draws: Graphs kept per chain. The exact method draws as many in all, for queries and for finding classes.
+        chains: The number of chains.
+
+    >>> graphs = structure_posterior({"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 0, 1, 1, 1]})
+    >>> graphs.top()["probability"].round(5).tolist()
+    [0.49147, 0.49147, 0.01706]
+    """
+    check_choice("method", method, ("auto", "exact", "mcmc"))
+    check_count("draws", draws, least=20)
+    check_count("chains", chains, least=2)
+    seed = entropy(seed)
+    problem = Problem.of(
+        data, score, Constraints(required, forbidden, tiers, max_parents, graph_prior), weights, interventions
+    )
+    _check_suited(problem)
+    objective = objective_of(problem.rule, problem.seen, problem.space, Clock())
+    if method == "auto":
+        method = "exact" if is_little_work(objective, MOST_EXACT_NODES, patience=10) else "mcmc"
+    with progress_bar("Summing over graphs" if method == "exact" else "Sampling graphs", 1, progress) as advance:
+        ensemble = (_sum if method == "exact" else _sample)(objective, int(draws), int(chains), seed, advance)
+    posterior = StructurePosterior(problem, ensemble, seed)
+    if problems := posterior.diagnostics.problems:
+        notify("Do not trust this posterior over graphs yet. " + " ".join(problems), ConvergenceWarning)
+    return posterior
+
+
+def _check_suited(problem: Problem) -> None:
+    seen, rule = problem.seen, problem.rule
+    if rule.function is None and rule.name in ("AIC", "log likelihood"):
+        raise MethodError(f"{rule.name} is no evidence, so it gives no posterior. Leave score= out, or use 'bic'.")
+    if rule.function is None and seen.with_gaps:
+        column = seen.table[seen.with_gaps[0]]
+        raise DataError(
+            f"A posterior over graphs needs complete rows, but {column.name!r} is missing in "
+            f"{column.where(column.missing)}. search handles gaps, by structural EM."
+        )
+    problem.check_start()
+
+
+def _sum(objective: Objective, draws: int, chains: int, seed: int, advance: Callable[[float], None]) -> Summed:
+    check_exact(objective, MOST_EXACT_NODES, "An exact posterior", "mcmc")
+    from bayesnet_ppl.structure.ensembles import Summed
+    from bayesnet_ppl.structure.summation import GraphSums
+
+    values = family_table(objective, lambda done: advance(done / 2))
+    return Summed(
+        values, objective.space, GraphSums(values, lambda done: advance((1 + done) / 2)), draws * chains, seed
+    )
+
+
+def _sample(objective: Objective, draws: int, chains: int, seed: int, advance: Callable[[float], None]) -> Sampled:
+    from bayesnet_ppl.structure.chains import sample_graphs
+    from bayesnet_ppl.structure.ensembles import Sampled
+
+    return Sampled(sample_graphs(objective, draws, chains, generator(seed, "graphs"), advance))

@@ -1,0 +1,126 @@
+"""The arguments that `search` and `structure_posterior` share, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.errors import DataError, MethodError, SpecError, listing
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.statements import Node, Statements
+from bayesnet_ppl.structure.constraints import Constraints
+from bayesnet_ppl.structure.dags import Dag, as_sets, compelled, members
+from bayesnet_ppl.structure.graphs import CPDAG, named_arcs, named_class
+from bayesnet_ppl.structure.objective import Space
+from bayesnet_ppl.structure.observations import Observations, refuse_collinear, refuse_identifiers
+from bayesnet_ppl.structure.rules import Rule, ScoreLike, rule_of
+from bayesnet_ppl.structure.scorers import local_scores
+
+type Hidden = Mapping[str, Sequence[Any]] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is to be learned from what. `nodes` are in the order of the columns, the hidden ones last."""
+
+    nodes: tuple[str, ...]
+    hidden: Mapping[str, Labels]
+    seen: Observations
+    rule: Rule
+    space: Space
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        score: ScoreLike,
+        constraints: Constraints,
+        weights: str | None,
+        interventions: Interventions,
+        hidden: Hidden = None,
+    ) -> Problem:
+        """Every column is a node, except those that hold the weights and the interventions."""
+        table = Table.of(data)
+        flags = interventions.values() if isinstance(interventions, Mapping) else [interventions]
+        aside = {name for name in (weights, *flags) if isinstance(name, str)}
+        if not (columns := [name for name in table.names if name not in aside]):
+            raise DataError("The data has no columns to learn a graph on.")
+        declared = _hidden_states(hidden, table)
+        seen = Observations.of(table, [*columns, *declared], declared, declared, weights, interventions)
+        if not callable(score):
+            refuse_identifiers(seen)
+        rule = rule_of(score, seen)
+        if rule.function is None:
+            refuse_collinear(seen)
+        return cls((*columns, *declared), declared, seen, rule, constraints.space(seen, rule.function is not None))
+
+    @property
+    def start(self) -> Dag:
+        """The required arcs alone."""
+        return as_sets(self.space.required)
+
+    def check_start(self) -> None:
+        """Refuse complete data on which even the least graph has no score."""
+        if self.rule.function or self.seen.continuous:
+            check_scored(self.rule, self.seen, self.start, local_scores(self.rule, self.seen, self.start))
+
+    def network(self, dag: Dag) -> Network:
+        """The graph as a network whose own evidence is the score, where there is such a prior."""
+        spec = Statements(prior=self.rule.prior, hidden=list(self.hidden))
+        for name in self.nodes:
+            spec.add_node(Node(name))
+        for parent, child in named_arcs(self.seen.names, dag):
+            spec.add_arrow(parent, child)
+        for name, labels in zip(self.seen.names, self.seen.states, strict=False):
+            if name in self.hidden or not self.seen.table[name].is_discrete:
+                spec.declare(name, labels)
+        return Network(spec)
+
+    def compelled(self, dag: Dag) -> Dag:
+        """The arcs that neither an equivalent graph nor one that the interventions cannot tell apart reverses."""
+        return compelled(dag, self._told_apart)
+
+    def cpdag(self, dag: Dag) -> CPDAG:
+        """The graph's equivalence class, given the interventions."""
+        return named_class(self.seen.names, dag, self.compelled(dag))
+
+    @cached_property
+    def _told_apart(self) -> list[int]:
+        """For each node, the others such that some row sets just one of the two by hand."""
+        counted = self.seen.row_weights > 0
+        rows = {node: marks[counted].tobytes() for node, marks in self.seen.skipped.items() if marks[counted].any()}
+        nodes = range(len(self.nodes))
+        return [sum(1 << u for u in nodes if rows.get(u) != rows.get(v)) for v in nodes] if rows else []
+
+
+def check_scored(rule: Rule, seen: Observations, dag: Dag, scores: np.ndarray) -> None:
+    """Refuse a graph in which some family has no score."""
+    for node in np.flatnonzero(~np.isfinite(scores)).tolist():
+        family = (
+            f"{seen.names[node]!r} with the parents [{listing(seen.names[parent] for parent in members(dag[node]))}]"
+        )
+        if rule.function is not None:
+            raise MethodError(f"The score function rules out {family}, which the graph must have or start from.")
+        raise DataError(
+            f"{rule.name} is undefined for {family}: in some configuration of its discrete parents the columns are "
+            "collinear or the rows too few, so the variance or a coefficient has no estimate. "
+            "Drop a parent, or use score='evidence'."
+        )
+
+
+def _hidden_states(hidden: Hidden, table: Table) -> dict[str, Labels]:
+    if not isinstance(hidden, Mapping | None):
+        raise SpecError(f"hidden= maps each hidden node to its states, as in {{'h': ['a', 'b']}}, not {hidden!r:.60}.")
+    spec = Statements()
+    for name, states in (hidden or {}).items():
+        if name in table:
+            raise SpecError(f"{name!r} is declared hidden, but the data has such a column. Drop one or the other.")
+        spec.declare(str(name), states)
+    return spec.states

@@ -1,0 +1,120 @@
+"""The scores that can be chosen, and the data that each suits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.errors import DataError, MethodError, check_choice
+from bayesnet_ppl.spec import BDeu
+from bayesnet_ppl.structure.discrete import Dirichlet, Likelihood, penalty
+from bayesnet_ppl.structure.gaussian import DefaultPrior, Formula, LeastSquares, NormalWishart
+from bayesnet_ppl.structure.observations import Observations
+
+
+def check_number(option: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """Refuse a value of an option that is not a number strictly between two bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        bounds = f" above {low:g}" * (low > -math.inf) + f" and below {high:g}" * (high < math.inf)
+        raise MethodError(f"{option} must be a finite number{bounds}, not {value!r}.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class BDs:
+    """Like `BDeu`, with the `ess` imaginary rows spread only over the parent configurations that occur.
+
+    >>> BDs(10)
+    BDs(ess=10.0)
+    """
+
+    ess: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ess", check_number("The equivalent sample size of BDs", self.ess))
+
+
+@dataclass(frozen=True)
+class BGe:
+    """The evidence of p continuous nodes under a normal-Wishart prior (Kuipers, Moffa and Heckerman, 2014).
+
+    The prior mean is `mean`, or else each column's own, and is worth `ess` rows. The Wishart has p + 2 degrees of
+    freedom and the scale ess / (ess + 1) I, so the score depends on the columns' units.
+
+    >>> BGe()
+    BGe(ess=1.0, mean=None)
+    """
+
+    ess: float = 1.0
+    mean: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ess", check_number("The equivalent sample size of BGe", self.ess))
+        if self.mean is not None:
+            check_number("The prior mean of BGe", self.mean, -math.inf)
+
+
+type LocalScore = Callable[[str, tuple[str, ...], pd.DataFrame], float]
+type ScoreLike = str | BDeu | BDs | BGe | LocalScore | None
+
+NAMES = ("bdeu", "k2", "bds", "bge", "bic", "aic", "loglik", "evidence")
+_DEFAULTS: dict[str, BDeu | BDs | BGe] = {"bdeu": BDeu(), "bds": BDs(), "bge": BGe()}
+_K2 = Dirichlet("k2")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A score, settled for one data set. `gaussian` sees each column less its centre and over its scale.
+
+    `prior` is what a network must carry for its evidence to be this score, if that is not the default.
+    """
+
+    name: str
+    discrete: Dirichlet | Likelihood = _K2
+    gaussian: Formula | None = None
+    centres: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    scales: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    prior: BDeu | None = None
+    function: LocalScore | None = None
+
+
+def rule_of(score: ScoreLike, seen: Observations) -> Rule:
+    """Settle a user's choice. None is BDeu for discrete data, BGe for continuous and the evidence for mixed."""
+    discrete = [name for name, labels in zip(seen.names, seen.states, strict=False) if len(labels) > 1]
+    if score is None:
+        score = "bdeu" if not seen.continuous else "evidence" if discrete else "bge"
+    if callable(score) and not isinstance(score, type):
+        return Rule(getattr(score, "__name__", "function"), function=score)
+    if not isinstance(score, BDeu | BDs | BGe):
+        check_choice("score", name := score.lower() if isinstance(score, str) else score, NAMES)
+        score = _DEFAULTS.get(str(name), str(name))
+    centres, scales = seen.centres_and_scales
+    if score == "evidence":
+        return Rule("evidence", _K2, DefaultPrior(centres, scales), centres, scales)
+    if isinstance(score, str) and score != "k2":
+        cost = penalty(score, float(seen.row_weights.sum()))
+        return Rule(score.upper() if cost else "log likelihood", Likelihood(cost), LeastSquares(cost), centres, scales)
+    if isinstance(score, BGe):
+        _refuse("BGe", discrete, "discrete")
+        centres = centres if score.mean is None else np.full(len(centres), score.mean)
+        return Rule("BGe", _K2, NormalWishart(score.ess), centres, np.ones(len(centres)))
+    name = "K2" if isinstance(score, str) else f"{type(score).__name__}({score.ess:g})"
+    _refuse(name, list(seen.continuous), "continuous")
+    if isinstance(score, BDeu):
+        return Rule(name, Dirichlet("bdeu", score.ess), prior=score)
+    return Rule(name, Dirichlet("bds", score.ess) if isinstance(score, BDs) else _K2)
+
+
+def _refuse(score: str, columns: list[str], kind: str) -> None:
+    if columns:
+        remedy = " If it is discrete, make it a Categorical or declare its states." if kind == "continuous" else ""
+        raise DataError(
+            f"{score} does not suit column {columns[0]!r}, which is {kind}. "
+            f"The scores 'evidence', 'bic', 'aic' and 'loglik' suit both kinds of column.{remedy}"
+        )

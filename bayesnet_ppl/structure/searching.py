@@ -1,0 +1,135 @@
+"""`search`: the graph with the highest score."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.display.report import Code, Facts, Report, Reported
+from bayesnet_ppl.errors import check_choice, listing, notify
+from bayesnet_ppl.inference.seeds import Seed, entropy, generator
+from bayesnet_ppl.results.score import Score
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.structure.constraints import Arcs, Constraints, GraphPrior
+from bayesnet_ppl.structure.discrete import Likelihood
+from bayesnet_ppl.structure.graphs import CPDAG
+from bayesnet_ppl.structure.methods import METHODS, Outcome, find_graph
+from bayesnet_ppl.structure.problem import Hidden, Problem
+from bayesnet_ppl.structure.rules import ScoreLike, check_number
+from bayesnet_ppl.structure.scorers import objective_of
+from bayesnet_ppl.structure.scoring import exact_score
+from bayesnet_ppl.structure.work import Clock
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult(Reported):
+    """What `search` found.
+
+    Attributes:
+        network: The best graph, with the prior that scored it if there is one, ready for `fit`.
+        score: Its score on the data, without the prior over graphs.
+        cpdag: Its equivalence class. The data cannot orient the edges that are undirected there.
+        optimal: Whether it is proved that no graph within the constraints is better.
+        method: The method that ran.
+        max_parents: The limit on parents under which it ran; None for no limit.
+    """
+
+    network: Network
+    score: Score
+    cpdag: CPDAG
+    optimal: bool
+    method: str
+    max_parents: int | None
+
+    def _report(self) -> Report:
+        limit = "" if self.max_parents is None else f" with at most {self.max_parents} parents a node"
+        proof = "proved the best" if self.optimal else "not proved the best"
+        facts: list[tuple[str, str | Code]] = [
+            ("score", f"{float(self.score):.4f} ({self.score.method})"),
+            ("search", f"{self.method}; {proof} of the graphs allowed{limit}"),
+            ("network", Code(str(self.network))),
+        ]
+        if edges := [" -- ".join(edge) for edge in self.cpdag.undirected]:
+            facts.append(("either way", listing(edges, quote=False)))
+        graph = self.network.graph
+        return Report([f"A graph of {len(graph)} nodes and {graph.number_of_edges()} arcs", Facts(facts)])
+
+
+def search(
+    data: Any,
+    score: ScoreLike = None,
+    method: str = "auto",
+    required: Arcs = (),
+    forbidden: Arcs = (),
+    max_parents: int | None = None,
+    *,
+    tiers: Sequence[str | Sequence[str]] = (),
+    graph_prior: GraphPrior = None,
+    hidden: Hidden = None,
+    weights: str | None = None,
+    interventions: Interventions = None,
+    time_limit: float | None = None,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> SearchResult:
+    """Learn a graph over the columns. With gaps or hidden nodes this is structural EM.
+
+    Args:
+        data: A DataFrame, a mapping of columns or a path. Every column is a node.
+        score: As for `score`. None is BDeu(1) for discrete data, BGe for continuous and `"evidence"` for mixed.
+        method: `"hill-climb"`, `"tabu"`, `"order"` or `"exact"`. `"auto"` is exact if that is little work, and
+            else `"order"`.
+        required: Arcs that the graph must have, as (parent, child) pairs or as in `"a -> b; c -> d"`.
+        forbidden: Arcs that it may not have.
+        max_parents: The most parents of any node.
+        tiers: Lists of nodes, earliest first. No arc leads to an earlier tier; other nodes are free.
+        graph_prior: The prior probability of every arc, or a mapping from some arcs to theirs. The default is 1/2,
+            which is uniform over DAGs.
+        hidden: Discrete nodes with no column, each with its states.
+        weights: The column that holds row counts.
+        interventions: The column that names the node set by hand in each row, or a mapping from node to mask.
+        time_limit: Seconds after which the best graph so far is given.
+        seed: Of the search over orders and of structural EM. It is fixed by default, so a search repeats.
+        progress: Whether to show a bar; None decides by itself.
+
+    >>> found = search({"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 0, 1, 1, 1]})
+    >>> found.cpdag, round(float(found.score), 6), found.optimal
+    (CPDAG('a -- b'), -7.283692, True)
+    """
+    check_choice("method", method, METHODS)
+    rng = generator(entropy(seed), "search")
+    clock = Clock(None if time_limit is None else check_number("time_limit", time_limit))
+    constraints = Constraints(required, forbidden, tiers, max_parents, graph_prior)
+    problem = Problem.of(data, score, constraints, weights, interventions, hidden)
+    seen, rule = problem.seen, problem.rule
+    if seen.with_gaps and rule.function is None:
+        with progress_bar("Structural EM", 1, progress) as advance:
+            outcome, found = _with_gaps(problem, clock, method, rng, advance)
+        name, optimal = f"structural EM, {outcome.method}", False
+    else:
+        problem.check_start()
+        objective = objective_of(rule, seen, problem.space, clock)
+        with progress_bar("Searching", 1, progress if method not in ("hill-climb", "tabu") else False) as advance:
+            outcome = find_graph(objective, problem.start, method, rng, advance)
+        found = exact_score(rule, seen, outcome.dag, problem.nodes, objective.scorer)
+        name, optimal = outcome.method, outcome.method == "exact" and outcome.finished
+    if not outcome.finished:
+        notify(f"The search reached its time limit of {time_limit:g} s, so this is only the best graph found by then.")
+    return SearchResult(problem.network(outcome.dag), found, problem.cpdag(outcome.dag), optimal, name, max_parents)
+
+
+def _with_gaps(
+    problem: Problem, clock: Clock, method: str, rng: np.random.Generator, advance: Callable[[float], None]
+) -> tuple[Outcome, Score]:
+    from bayesnet_ppl.structure.structural_em import StructuralEM
+
+    seen, rule = problem.seen, problem.rule
+    hidden = tuple(seen.names.index(name) for name in sorted(problem.hidden))
+    outcome, value, stderr = StructuralEM(seen, rule, problem.space, hidden, clock).run(method, rng, advance)
+    kind = "on the observed cells" if isinstance(rule.discrete, Likelihood) else "Cheeseman-Stutz approximation"
+    return outcome, Score({", ".join(problem.nodes): value}, f"{rule.name}, {kind}", stderr)

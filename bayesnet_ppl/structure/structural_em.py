@@ -1,0 +1,178 @@
+"""Structural EM (Friedman, 1998): fit the parameters, fill the gaps, search the filled rows, and repeat.
+
+Each incomplete row is filled several times by exact draws from its posterior, and the copies share its weight, so
+the counts of every candidate family estimate its expected counts. A graph is judged on what was observed: its score
+on the expected counts, less their log likelihood, plus that of the observed cells. For BIC and AIC that is the
+usual score of incomplete data; for an evidence it is the approximation of Cheeseman and Stutz.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesnet_ppl.data.counts import stack_codes
+from bayesnet_ppl.factors.completions_tables import incomplete_rows
+from bayesnet_ppl.inference.em import Ascent, ascend
+from bayesnet_ppl.inference.em_gaussian import LinearNode
+from bayesnet_ppl.inference.em_mixed import LinePrior, MixedClimb
+from bayesnet_ppl.inference.em_tables import TableClimb
+from bayesnet_ppl.structure.dags import Dag, ancestors, as_marks, as_sets, compelled, members, neighbours
+from bayesnet_ppl.structure.methods import Outcome, find_graph
+from bayesnet_ppl.structure.objective import Space
+from bayesnet_ppl.structure.observations import Observations
+from bayesnet_ppl.structure.problem import check_scored
+from bayesnet_ppl.structure.rules import Rule, rule_of
+from bayesnet_ppl.structure.scorers import local_scores, objective_of
+from bayesnet_ppl.structure.work import Clock
+
+_FILLED_ROWS = 50_000
+_FEWEST_COPIES, _MOST_COPIES = 4, 100
+_MOST_ROUNDS = 40
+_HIDDEN_STARTS = 8
+_REPEATS = 3
+_TOLERANCE, _CYCLES = 1e-3, 100
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    dag: Dag
+    filled: Observations
+    score: float
+    value: float  # with the graph's log prior
+
+
+@dataclass(frozen=True)
+class StructuralEM:
+    """A search on observations with gaps. `hidden` are the nodes that are never observed."""
+
+    seen: Observations
+    rule: Rule
+    space: Space
+    hidden: tuple[int, ...]
+    clock: Clock
+
+    def run(
+        self, method: str, rng: np.random.Generator, advance: Callable[[float], None]
+    ) -> tuple[Outcome, float, float]:
+        """The best graph, its score and the Monte Carlo error of that.
+
+        Rounds climb while that helps, and only then use the costlier `method`.
+        """
+        best, climbing = self._fit(self._start(), None, rng), method != "hill-climb"
+        for done in range(_MOST_ROUNDS):
+            objective = objective_of(self.rule, best.filled, self.space, self.clock)
+            outcome = find_graph(objective, best.dag, "hill-climb" if climbing else method, rng, lambda share: None)
+            same = (neighbours(outcome.dag), compelled(outcome.dag)) == (neighbours(best.dag), compelled(best.dag))
+            trial = best if same else self._fit(outcome.dag, best.filled, rng)
+            if gained := trial.value > best.value + _TOLERANCE:
+                best = trial
+            if not outcome.finished or not (gained or climbing):
+                break
+            climbing = gained and method != "hill-climb"
+            advance(1 - 0.8 ** (done + 1))
+        check_scored(self.rule, best.filled, best.dag, local_scores(self.rule, best.filled, best.dag))
+        scores = [best.score, *(self._fit(best.dag, best.filled, rng).score for _ in range(_REPEATS))]
+        return (
+            outcome._replace(dag=best.dag),
+            float(np.mean(scores)),
+            float(np.std(scores, ddof=1) / len(scores) ** 0.5),
+        )
+
+    def _start(self) -> Dag:
+        """The required arcs, and a hidden node as the parent of all that it may be: alone it would stay alone."""
+        dag = list(as_sets(self.space.required))
+        for node in self.hidden:
+            for child in np.flatnonzero(self.space.allowed[:, node]).tolist():
+                room = child not in self.hidden and dag[child].bit_count() < self.space.max_parents
+                if room and not ancestors(dag)[node] >> child & 1:
+                    dag[child] |= 1 << node
+        return tuple(dag)
+
+    def _fit(self, dag: Dag, before: Observations | None, rng: np.random.Generator) -> _Fitted:
+        model = _Model(self.seen, dag)
+        if not self.hidden:
+            starts = [model.climb.start()]
+        elif before is None:
+            starts = [model.climb.start(rng) for _ in range(_HIDDEN_STARTS)]
+        else:  # keep what the hidden states have come to mean
+            complete = _Model(before, dag).climb
+            starts = [complete.step(complete.start())[1]]
+        runs = [ascend(model.climb.step, model.climb.repair, start, _TOLERANCE, _CYCLES) for start in starts]
+        run = max(runs, key=lambda run: run.objective)
+        filled = model.filled(run, rng)
+        likelihood = local_scores(rule_of("loglik", filled), filled, dag).sum()
+        score = float(local_scores(self.rule, filled, dag).sum() - likelihood + model.log_likelihood(run))
+        prior = 0.0 if self.space.log_odds is None else self.space.log_odds[as_marks(dag, len(dag))].sum()
+        return _Fitted(dag, filled, score, score + prior if math.isfinite(score) else -math.inf)
+
+
+class _Model:
+    """One graph's EM steps. An imaginary row a table, and a sliver of one a regression, keep estimates inside."""
+
+    def __init__(self, seen: Observations, dag: Dag) -> None:
+        self._seen, first, sizes = seen, len(seen.states), seen.sizes.tolist()
+        codes, parents = stack_codes(seen.codes, len(seen.values)), [list(members(each)) for each in dag]
+        families = [[*parents[node], node] for node in range(first)]
+        cells = [math.prod(sizes[member] for member in family) for family in families]
+        self.climb: TableClimb | MixedClimb
+        if not seen.continuous:
+            self._rows = incomplete_rows(codes, sizes, parents, seen.weights, seen.names, skipped=seen.skipped)
+            self.climb = TableClimb(self._rows.completions, self._rows.layout, np.repeat(1 / np.array(cells), cells))
+            return
+        nodes = [
+            LinearNode(column, tuple(p - first for p in given if p >= first), tuple(p for p in given if p < first))
+            for column, given in enumerate(parents[first:])
+        ]
+        priors, pseudo = (
+            [self._line_prior(node) for node in nodes],
+            np.repeat(1 / np.array(cells), cells) if cells else 0,
+        )
+        self.climb = MixedClimb(
+            codes,
+            sizes,
+            families,
+            seen.values,
+            nodes,
+            seen.row_weights,
+            pseudo,
+            priors,
+            seen.names,
+            skipped=seen.skipped,
+        )
+
+    def log_likelihood(self, run: Ascent) -> float:
+        """Of the observed cells."""
+        climb = self.climb
+        return (
+            climb.expected_counts(run.point)[0] if isinstance(climb, TableClimb) else climb.expectations(run.point)[0]
+        )
+
+    def filled(self, run: Ascent, rng: np.random.Generator) -> Observations:
+        """The observations with their gaps drawn."""
+        seen = self._seen
+        copies = int(np.clip(_FILLED_ROWS // len(seen.values), _FEWEST_COPIES, _MOST_COPIES))
+        if isinstance(self.climb, TableClimb):
+            codes, weights = self._rows.completed(run.point, copies, rng)
+            values = np.zeros((len(codes), 0))
+        else:
+            codes, values, weights = self.climb.completed(run.point, copies, rng)
+        gaps = np.isnan(seen.values).any(axis=1) | (stack_codes(seen.codes, len(seen.values)) < 0).any(axis=1)
+        whole, broken = (np.flatnonzero((seen.row_weights > 0) & rows) for rows in (~gaps, gaps))
+        origins, repeats = np.concatenate([whole, np.tile(broken, copies)]), np.ones(len(codes), dtype=int)
+        if seen.weights is None and not seen.continuous:  # rows of one weight are counted much faster
+            repeats[: len(whole)], weights = copies, np.full(len(codes), 1 / copies)
+        rows = np.repeat(np.arange(len(codes)), repeats)
+        skipped = {node: marks[origins[rows]] for node, marks in seen.skipped.items()}
+        columns = tuple(np.ascontiguousarray(codes[rows].T))
+        return replace(seen, codes=columns, values=values[rows], weights=weights[rows], skipped=skipped)
+
+    def _line_prior(self, node: LinearNode) -> LinePrior:
+        centres, scales = (each[[*node.regressors, node.column]] for each in self._seen.centres_and_scales)
+        rows = np.diag([1, *scales])
+        rows[0, 1:] = centres
+        cells = math.prod(self._seen.sizes[list(node.given)].tolist())
+        return LinePrior(np.tile(rows * 0.03, (cells, 1, 1)), np.full(cells, 0.03**2))
