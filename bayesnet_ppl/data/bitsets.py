@@ -174,17 +174,17 @@ def _count(
                     else:
                         _by_popcount(line, masks, depth + 1, rows, bits, first, added)
                     for place in range(n_wanted):
-                        node = np.int64(added[place])
-                        for slot in range(first[node], first[node + 1]):
+                        other = np.int64(added[place])
+                        for slot in range(first[other], first[other + 1]):
                             cells[n_cells], cell_family[n_cells] = unit * line[slot], family + place
                             n_cells += line[slot] > 0
-                            line_sum[first[node] if node == child else slot] += line[slot]
+                            line_sum[first[other] if other == child else slot] += line[slot]
                             line[slot] = 0.0
                 continue
             if depth == last:  # every state of the child has been seen under this parent configuration
                 for place in range(n_wanted):
-                    node = np.int64(added[place])
-                    for slot in range(first[node], first[node + 1]):
+                    other = np.int64(added[place])
+                    for slot in range(first[other], first[other + 1]):
                         totals[n_totals], total_family[n_totals] = unit * line_sum[slot], family + place
                         n_totals += line_sum[slot] > 0
                         line_sum[slot] = 0.0

@@ -83,7 +83,7 @@ class CodedRows:
         weights = self.weights
         if child in self.skipped:
             weights = np.where(self.skipped[child], 0.0, 1.0 if weights is None else weights)
-        parents = [self.codes[parent] for parent in np.flatnonzero(marks)]
+        parents = [self.codes[parent] for parent in np.flatnonzero(marks).tolist()]
         return count_states(
             parents, self.sizes[marks].tolist(), self.codes[child], int(self.sizes[child]), weights
         ).sums

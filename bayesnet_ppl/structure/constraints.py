@@ -55,7 +55,7 @@ class Constraints:
         if self.max_parents is None:
             return len(names)
         check_count("max_parents", self.max_parents, least=0)
-        for child in np.flatnonzero(required.sum(axis=1) > self.max_parents):
+        for child in np.flatnonzero(required.sum(axis=1) > self.max_parents).tolist():
             raise SpecError(
                 f"{names[child]!r} has the required parents {listing(np.array(names)[required[child]].tolist())}, "
                 f"but max_parents is {self.max_parents}. Raise it, or require fewer."

@@ -36,7 +36,7 @@ class ParentSets:
 
     def unexplored(self, families: list[tuple[int, int]]) -> list[tuple[int, int]]:
         """Those not yet extended of these families, and of each without one parent (so that it can be replaced)."""
-        found = {}
+        found: dict[tuple[int, int], None] = {}
         for child, parents in families:
             found[child, parents] = None
             for parent in members(parents & ~self._required[child]):
