@@ -9,11 +9,15 @@ from typing import Any
 from bayesnet_ppl.compiler import explanation
 from bayesnet_ppl.compiler.augment import augment
 from bayesnet_ppl.compiler.blocks import NUTS, Block, route_blocks
+from bayesnet_ppl.compiler.field import bind_field
+from bayesnet_ppl.compiler.field_blocks import field_block
+from bayesnet_ppl.compiler.field_explanation import explain_decomposable, explain_log_linear
 from bayesnet_ppl.data.interventions import Interventions
 from bayesnet_ppl.display.report import Report, Reported
-from bayesnet_ppl.errors import check_choice
+from bayesnet_ppl.errors import MethodError, check_choice
 from bayesnet_ppl.model.bind import bind
 from bayesnet_ppl.model.dataset import Dataset
+from bayesnet_ppl.model.field import PSEUDO, DecomposableModel, FieldModel, LogLinearModel
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.spec import Network, NetworkLike
 from bayesnet_ppl.spec.network import statements_of
@@ -35,19 +39,27 @@ class Plan(Reported):
 
     @property
     def network(self) -> Network:
-        """The network spelled out, with every θ node and every node's states."""
-        return self.model.network
+        """The network spelled out, with every θ node and every node's states; if undirected, with its prior."""
+        return self.model.undirected if isinstance(self.model, FieldModel) else self.model.network
 
     def explain(self) -> Report:
         """For each block: the prior, the columns that it depends on, the route and why."""
-        return Report(explanation.explain(self.model, self.blocks, self.choices))
+        if isinstance(self.model, LogLinearModel):
+            return Report(explain_log_linear(self.model, self.blocks[0]))
+        first = explain_decomposable(self.model) if isinstance(self.model, DecomposableModel) else []
+        return Report(first + explanation.explain(self.model, self.blocks, self.choices))
 
     def to_pymc(self) -> Any:
         """The whole graph as a `pm.Model`: one named variable per parameter and node, with labelled dims.
 
         A node's observed values are the codes of its states, in order. A hierarchy with little data per
-        member is non-centred: it is a `Deterministic` of `<name>_offset`.
+        member is non-centred: it is a `Deterministic` of `<name>_offset`. A log-linear field is its
+        parameters `theta` and a `Potential` that holds the exact log likelihood.
         """
+        if isinstance(self.model, LogLinearModel):
+            from bayesnet_ppl.compiler.field_lowering import lower_field
+
+            return lower_field(self.model, labelled=True).pymc
         from bayesnet_ppl.compiler.lowering import for_people
 
         return for_people(self.model)
@@ -57,11 +69,15 @@ class Plan(Reported):
 
 
 def spell_out(
-    net: NetworkLike, data: Any, weights: str | None = None, interventions: Interventions = None
+    net: NetworkLike, data: Any, weights: str | None = None, interventions: Interventions = None, pseudo: bool = False
 ) -> tuple[Model, Mapping[str, str]]:
     """The network with its θ nodes, bound to the data; and the choices made for nodes of arrows."""
-    statements = statements_of(Network.of(net))
+    statements = statements_of(network := Network.of(net))
     dataset = Dataset.of(data, weights, interventions, statements.nodes)
+    if not network.directed:
+        return bind_field(statements, dataset, pseudo), {}
+    if pseudo:
+        raise MethodError(f'method="{PSEUDO}" is for undirected networks. A DAG has no Z, so its likelihood is cheap.')
     augmented = augment(statements, dataset)
     return bind(augmented.statements, dataset), augmented.choices
 
@@ -81,6 +97,7 @@ def compile(
     >>> compile("rain -> wet", {"rain": [0, 1, 1], "wet": [0, 1, 0]}).routes
     {'theta_rain': 'closed form', 'theta_wet': 'closed form'}
     """
-    check_choice("method", method, ("auto", NUTS))
-    model, choices = spell_out(net, data, weights, interventions)
-    return Plan(model, route_blocks(model, method), choices, method)
+    check_choice("method", method, ("auto", NUTS, PSEUDO))
+    model, choices = spell_out(net, data, weights, interventions, method == PSEUDO)
+    blocks = (field_block(model, method),) if isinstance(model, LogLinearModel) else route_blocks(model, method)
+    return Plan(model, blocks, choices, method)

@@ -90,6 +90,15 @@ def maximum_pseudo_likelihood(conditionals: Conditionals, statistics: Statistics
     return climb_free_cells(conditionals.evaluate, counts, statistics.total, np.zeros(len(counts)), fall)
 
 
+def check_coefficients(terms: Terms) -> None:
+    """Refuse a field whose full covariance would be too large."""
+    if terms.count > MOST_COEFFICIENTS:
+        raise LimitError(
+            f"The field has {terms.count:,} free parameters; a pseudo-likelihood posterior takes at most "
+            f"{MOST_COEFFICIENTS:,}. Use estimate(..., method='pseudo-likelihood') for a point estimate."
+        )
+
+
 def normal_approximation(
     terms: Terms, conditionals: Conditionals, statistics: Statistics, scale: float
 ) -> tuple[np.ndarray, np.ndarray, Estimate]:
@@ -98,11 +107,6 @@ def normal_approximation(
     The covariance is Godambe's sandwich H^-1 J H^-1, where H is the curvature and J the variance of the score, each
     with the prior's precision added. Few rows make J too small, so it is never taken below H in any direction.
     """
-    if terms.count > MOST_COEFFICIENTS:
-        raise LimitError(
-            f"The field has {terms.count:,} free parameters; a pseudo-likelihood posterior takes at most "
-            f"{MOST_COEFFICIENTS:,}. Use estimate(..., method='pseudo-likelihood') for a point estimate."
-        )
     mean, mode = climb_with_prior(terms, conditionals.evaluate, statistics, scale)
     probabilities = np.exp(conditionals.log_probabilities(mode.log_potentials))
     options = len(probabilities)
@@ -113,7 +117,8 @@ def normal_approximation(
     prior = np.eye(terms.count) / scale**2
     curvature = (scores.T @ sparse.diags_array(expected) @ scores).toarray() + prior
     ratios, directions = linalg.eigh(_score_variance(conditionals, scores) + prior, curvature)
-    return mean, directions * np.sqrt(np.maximum(ratios, 1)), mode
+    covariance = (directions * np.maximum(ratios, 1)) @ directions.T
+    return mean, np.linalg.cholesky(covariance), mode  # unlike the eigenvectors, this root is the same on every run
 
 
 def _score_variance(conditionals: Conditionals, scores: sparse.csr_array) -> np.ndarray:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import combinations
 
 import numpy as np
@@ -80,19 +80,23 @@ class Terms:
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
         return sparse.csr_array(entries, shape=(self.field.cells, self.count))
 
-    def effect(self, term: Term, log_potentials: np.ndarray) -> np.ndarray:
-        """The table lambda_t, of shape (*states, draws), from any finite (cells, draws) log potentials."""
-        total = np.zeros((*self.field.shape(term), log_potentials.shape[1]))
-        for c in self.field.touching[term[0]]:
-            clique = self.field.cliques[c]
-            if set(term) <= set(clique):
-                table = log_potentials[self.field.spans[c]].reshape(*self.field.shape(clique), -1)
-                total += table.mean(axis=tuple(axis for axis, v in enumerate(clique) if v not in term))
-        for axis in range(len(term)):
-            total -= total.mean(axis=axis, keepdims=True)
-        return total
+    def basis(self, term: Term) -> np.ndarray:
+        """The table lambda_t that each of a term's coefficients stands for, of shape (*states, coefficients)."""
+        shape = self.field.shape(term)
+        return _basis(shape, (True,) * len(term)).reshape(*shape, -1)
+
+    def coefficients(self, log_potentials: np.ndarray) -> np.ndarray:
+        """The coefficients of the field that has these finite log potentials."""
+        found, tables = np.zeros(self.count), self.field.tables(log_potentials)
+        for term, span in self.spans.items():
+            for c in self.field.touching[term[0]]:
+                if set(term) <= set(clique := self.field.cliques[c]):
+                    average = tables[c].mean(axis=tuple(axis for axis, v in enumerate(clique) if v not in term))
+                    found[span] += np.tensordot(average, self.basis(term), len(term))
+        return found
 
 
+@lru_cache(maxsize=32)
 def _basis(shape: tuple[int, ...], in_term: tuple[bool, ...]) -> np.ndarray:
     """(cells of a clique, coefficients of one of its terms)."""
     parts = [_contrasts(size) if used else np.ones((size, 1)) for size, used in zip(shape, in_term, strict=True)]

@@ -80,14 +80,16 @@ def test_coefficients_are_identifiable_and_reach_every_field(seed):
     cells = indicators(field, states)
     design = np.column_stack([np.ones(len(cells)), cells @ terms.design])
     assert np.linalg.matrix_rank(design) == terms.count + 1 == np.linalg.matrix_rank(cells)
-    log_potentials = rng.normal(size=(field.cells, 1))
-    rebuilt = sum(terms.effect(term, log_potentials)[*states[:, term].T] for term in terms.homes)
-    np.testing.assert_allclose(cells @ log_potentials - rebuilt, (cells @ log_potentials).mean())
+    log_potentials = rng.normal(size=field.cells)
+    coefficients = terms.coefficients(log_potentials)
+    effects = sum((terms.basis(term) @ coefficients[span])[*states[:, term].T] for term, span in terms.spans.items())
+    np.testing.assert_allclose(cells @ log_potentials - effects, (cells @ log_potentials).mean())
+    np.testing.assert_allclose(cells @ terms.design @ coefficients, effects, atol=1e-10)
 
 
 def test_the_prior_is_that_of_a_centred_table_of_independent_cells():
     terms = Terms(Field((3, 4), ((0, 1),)))
-    effect = terms.effect((0, 1), terms.design.toarray()).reshape(12, -1)
+    effect = terms.basis((0, 1)).reshape(12, -1)
     np.testing.assert_allclose(effect @ effect.T, np.kron(np.eye(3) - 1 / 3, np.eye(4) - 1 / 4), atol=1e-12)
 
 

@@ -1,0 +1,189 @@
+"""Binding an undirected network to data: as an equivalent DAG if it is decomposable, else as a log-linear model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import islice, product
+
+import networkx as nx
+import numpy as np
+
+from bayesnet_ppl.compiler.augment import augment
+from bayesnet_ppl.compiler.naming import uniform_labels
+from bayesnet_ppl.compiler.placement import fresh
+from bayesnet_ppl.errors import DataError, LimitError, MethodError, SpecError, listing
+from bayesnet_ppl.families import FAMILIES
+from bayesnet_ppl.fields.field import Field, perfect_parents
+from bayesnet_ppl.fields.terms import Term, Terms
+from bayesnet_ppl.model.bind import bind
+from bayesnet_ppl.model.dataset import ONLY, Dataset
+from bayesnet_ppl.model.field import PSEUDO, DecomposableModel, FieldModel, LogLinearModel
+from bayesnet_ppl.model.model import Axis, Model, Variable
+from bayesnet_ppl.model.terms import Arithmetic, Constant, Pick, Reference
+from bayesnet_ppl.spec import BDeu, LogLinear, Network
+from bayesnet_ppl.spec.expressions import constant
+from bayesnet_ppl.spec.statements import Node, Statements
+
+MOST_CLIQUES = 100_000
+
+
+def bind_field(statements: Statements, data: Dataset, pseudo: bool = False) -> FieldModel:
+    """The model under the network's own prior: by default hyper-Dirichlet if it is decomposable, else Normal."""
+    nodes, cliques = _cliques(statements)
+    parents = perfect_parents(range(len(nodes)), cliques)
+    if isinstance(statements.prior, BDeu) and (pseudo or parents is None):
+        why = "pseudo-likelihood is not conjugate to it" if pseudo else "this graph is not decomposable"
+        raise SpecError(
+            f"On an undirected network BDeu stands for the hyper-Dirichlet prior, but {why}. "
+            "Leave the prior out, or use LogLinear(sd)."
+        )
+    if pseudo or parents is None or isinstance(statements.prior, LogLinear):
+        return bind_log_linear(statements, data, pseudo)
+    prior = statements.prior or BDeu()
+    dag = _bind_dag(statements, data, {nodes[v]: tuple(nodes[u] for u in us) for v, us in parents.items()}, prior)
+    undirected, field = _declared(statements, dag, prior), Field(dag.sizes(nodes), cliques)
+    return DecomposableModel(dag.network, dag.data, dag.variables, dag.axes, dag.plates, undirected, nodes, field)
+
+
+def bind_log_linear(statements: Statements, data: Dataset, pseudo: bool = False) -> LogLinearModel:
+    """The model in its log-linear parameters, whatever its graph."""
+    if statements.hidden:
+        raise SpecError(
+            f"{listing(statements.hidden)} is hidden, which the log-linear form of an undirected network does not "
+            "allow. Use a decomposable graph with the default prior, or arrows."
+        )
+    nodes, cliques = _cliques(statements)
+    lone = _bind_dag(statements, data, dict.fromkeys(nodes, ()), BDeu())
+    prior = statements.prior if isinstance(statements.prior, LogLinear) else LogLinear()
+    terms = Terms(Field(lone.sizes(nodes), cliques))
+    variables, axes = _log_linear_variables(lone, nodes, terms, prior.sd)
+    network, theta = _declared(statements, lone, prior), next(iter(variables))
+    model = LogLinearModel(
+        network, lone.data, variables, axes, lone.plates, network, nodes, terms.field, terms, theta, prior.sd, pseudo
+    )
+    _check_gaps(model)
+    return model
+
+
+def check_width(model: LogLinearModel, most_work: float = math.inf) -> None:
+    """Refuse a field whose partition function does not fit in memory, or takes more than `most_work` cells."""
+    cost = model.field.cost
+    if not cost.fits() or cost.work > most_work:
+        limit = f"NUTS needs it at every step, and takes at most {most_work:,}" if cost.fits() else "more than fit"
+        raise LimitError(
+            f"This field is too wide for an exact partition function Z: its elimination has width {cost.width} and "
+            f"tables of about 10^{math.log10(cost.work):.1f} cells in all ({limit}). Use a sparser graph, or "
+            f'method="{PSEUDO}", an approximation that needs no Z and gives no evidence.'
+        )
+
+
+def _cliques(statements: Statements) -> tuple[tuple[str, ...], tuple[Term, ...]]:
+    """The nodes and each potential's nodes, both sorted, so that the order of the spec changes nothing."""
+    nodes = tuple(sorted(statements.nodes))
+    number = {name: v for v, name in enumerate(nodes)}
+    graph = nx.empty_graph(len(nodes))
+    graph.add_edges_from((number[one], number[other]) for one, other in statements.edges.values())
+    if statements.pairwise or statements.cliques:
+        listed = [{number[name] for name in clique} for clique in statements.cliques]
+        found = [*listed, *map(set, graph.edges), *({v} for v in nx.isolates(graph))]
+        found = [clique for clique in found if not any(clique < larger for larger in listed)]
+    elif len(found := list(islice(nx.find_cliques(graph), MOST_CLIQUES + 1))) > MOST_CLIQUES:
+        raise LimitError(f"The graph has more than {MOST_CLIQUES:,} maximal cliques. Ask for pairwise potentials.")
+    return nodes, tuple(sorted({tuple(sorted(clique)) for clique in found}))
+
+
+def _bind_dag(statements: Statements, data: Dataset, parents: dict[str, tuple[str, ...]], prior: BDeu) -> Model:
+    _check_data(statements, data)
+    directed = Statements(
+        nodes={name: statements.nodes[name] for name in parents},
+        parents={name: own for name, own in parents.items() if own},
+        states=dict(statements.states),
+        hidden=list(statements.hidden),
+        prior=prior,
+    )
+    return bind(augment(directed, data).statements, data)
+
+
+def _check_data(statements: Statements, data: Dataset) -> None:
+    if set(data.batches) - {ONLY}:
+        raise DataError("An undirected network has no plates, so it takes one table, not a table per plate.")
+    for batch in data.batches.values():
+        if batch.intervened:
+            raise MethodError(
+                "interventions= needs arrows: an undirected network does not say which nodes are causes, so setting "
+                "one by hand has no meaning in it. Use a directed network, or only the rows that were observed."
+            )
+        for name in statements.nodes:
+            if name in batch.table and name not in statements.states and not batch.table[name].is_discrete:
+                raise DataError(
+                    f"The column {name!r} is continuous, but an undirected network takes only discrete nodes: its "
+                    f"potentials are tables. Cut it into intervals, declare its states ({name} in {{...}}) if those "
+                    "numbers are labels, or use arrows."
+                )
+
+
+def _check_gaps(model: LogLinearModel) -> None:
+    missing = model.rows < 0
+    if len(missing) and missing.all(axis=0).any():
+        names = listing(np.array(model.nodes)[missing.all(axis=0)].tolist())
+        raise DataError(f"Every cell of {names} is missing, so its states cannot be told apart. Leave it out.")
+    if model.pseudo and len(model.statistics.incomplete):
+        names = listing(np.array(model.nodes)[missing.any(axis=0)].tolist())
+        raise DataError(
+            f"Pseudo-likelihood needs complete rows, since it predicts each node from all its neighbours, but {names} "
+            "has missing cells. Use the exact likelihood, which sums them out, or drop those rows yourself if they "
+            "are missing completely at random."
+        )
+
+
+def _declared(statements: Statements, bound: Model, prior: BDeu | LogLinear) -> Network:
+    declared = statements.copy()
+    declared.prior = prior
+    declared.states = {name: bound.network.states[name] for name in statements.nodes}
+    return Network(declared)
+
+
+def _log_linear_variables(
+    lone: Model, nodes: tuple[str, ...], terms: Terms, scale: float
+) -> tuple[dict[str, Variable], dict[str, Axis]]:
+    """θ, then the effects, then the nodes; and their axes."""
+    taken = {*nodes, *lone.plates}
+
+    def new(name: str) -> str:
+        taken.add(name := fresh(name, taken))
+        return name
+
+    theta, axis = new("theta"), new("contrast")
+    axes = {name: lone.axes[name] for name in nodes}
+    labels = [label for term in terms.spans for label in _contrast_labels([axes[nodes[v]] for v in term])]
+    axes[axis] = Axis(axis, tuple(labels if len(set(labels)) == len(labels) else range(len(labels))))
+    node = Node(theta, (), (axis,), "Normal", (("mean", constant(0)), ("sd", constant(scale))))
+    arguments = {"mean": Constant(np.zeros(())), "sd": Constant(np.array(scale))}
+    variables = {theta: Variable(node, FAMILIES["Normal"], arguments, None, None, None, False, False, (), ())}
+    effects: dict[str, list[str]] = {name: [] for name in nodes}
+    for term, span in terms.spans.items():
+        names = tuple(nodes[v] for v in term)
+        effect, formula = new("_".join(("lambda", *names))), _effect(theta, span, terms.basis(term), names)
+        variables[effect] = Variable(Node(effect, (), names), None, {}, formula, None, None, False, False, (theta,), ())
+        for name in names:
+            effects[name].append(effect)
+    for name in nodes:
+        variables[name] = replace(lone.variables[name], arguments={}, parents=tuple(effects[name]))
+    return variables, axes
+
+
+def _contrast_labels(axes: list[Axis]) -> list[str]:
+    """Such as `a=yes:b=high`: each state after the first is set against those before it."""
+    parts = [[f"{axis.name}={label}" for label in uniform_labels(axis.labels)[1:]] for axis in axes]
+    return [":".join(combination) for combination in product(*parts)]
+
+
+def _effect(theta: str, span: slice, basis: np.ndarray, names: tuple[str, ...]) -> Arithmetic:
+    """A table of effects as the sum of its coefficients times their tables."""
+    picks = tuple(map(Pick, names))
+    parts = tuple(
+        Arithmetic((Constant(table, picks), Reference(theta, (Pick(None, np.array(j)),), False)), ("*",))
+        for j, table in enumerate(np.moveaxis(basis, -1, 0), start=span.start)
+    )
+    return Arithmetic(parts, ("+",) * (len(parts) - 1))

@@ -1,0 +1,99 @@
+"""The one block of a log-linear field, and its route."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import stats
+
+from bayesnet_ppl.compiler.blocks import CLOSED_FORM, NUTS, Block
+from bayesnet_ppl.compiler.field import check_width
+from bayesnet_ppl.conjugate import ClosedForm
+from bayesnet_ppl.errors import ConvergenceWarning, MethodError, notify
+from bayesnet_ppl.fields.pseudo import Conditionals, check_coefficients, normal_approximation
+from bayesnet_ppl.model.field import APPROXIMATION, LogLinearModel
+from bayesnet_ppl.model.model import Variable
+
+MOST_SAMPLED_WORK = 2**20
+"""The most cells, over all the tables of an elimination, for which NUTS is tried."""
+
+NO_EVIDENCE = (
+    "A pseudo-likelihood fit is an approximation with no evidence: the product of each node's distribution given its "
+    "neighbours is not the probability of the data. Fit a graph narrow enough for the exact likelihood."
+)
+
+
+def field_block(model: LogLinearModel, method: str) -> Block:
+    """All the parameters together, since Z depends on every one of them."""
+    parameters, nodes = model.parameters, model.observed
+    direct: ClosedForm
+    if model.pseudo:
+        check_coefficients(model.terms)
+        direct = PseudoPosterior(model, parameters, nodes)
+        return Block(parameters, nodes, APPROXIMATION, direct.reason, direct)
+    if not model.terms.count or (not model.statistics.total and method != NUTS):
+        direct = FieldPrior(model, parameters, nodes)
+        return Block(parameters, nodes, CLOSED_FORM, direct.reason, direct)
+    check_width(model, MOST_SAMPLED_WORK)
+    return Block(
+        parameters, nodes, NUTS, "Z(θ) is in the likelihood of every parameter, and no Normal prior absorbs it"
+    )
+
+
+class FieldPrior(ClosedForm):
+    """Independent Normal parameters of which the data says nothing."""
+
+    model: LogLinearModel
+    title = "Normal"
+    reason = "the data says nothing of the parameters, so the posterior is the prior"
+
+    @classmethod
+    def suits(cls, parameters: Sequence[Variable], observed: Sequence[Variable]) -> bool:
+        return False  # only `field_block` chooses it
+
+    def log_evidence(self) -> float:
+        return 0.0
+
+    def draws(self, count: int, seed: np.random.SeedSequence) -> dict[str, Any]:
+        size = (count, self.model.terms.count)
+        return {self.model.theta: np.random.default_rng(seed).normal(0, self.model.scale, size)}
+
+    def marginals(self, variable: Variable, cells: np.ndarray) -> Any:
+        return stats.norm(np.zeros(len(cells)), self.model.scale)
+
+    def distribution(self, variable: Variable, cell: Mapping[str, int]) -> Any:
+        return stats.norm(0, self.model.scale)
+
+
+class PseudoPosterior(ClosedForm):
+    """A Normal stand-in for the posterior. It is drawn from directly, like a closed form, but is not exact."""
+
+    model: LogLinearModel
+    title = "Normal approximation"
+    reason = "it was asked for by name"
+
+    @classmethod
+    def suits(cls, parameters: Sequence[Variable], observed: Sequence[Variable]) -> bool:
+        return False  # only `field_block` chooses it
+
+    @cached_property
+    def _normal(self) -> tuple[np.ndarray, np.ndarray]:
+        model = self.model
+        conditionals = Conditionals.of(model.field, model.rows, model.plates[model.plate].weights)
+        mean, root, mode = normal_approximation(model.terms, conditionals, model.statistics, model.scale)
+        if not mode.converged:
+            notify("The pseudo-likelihood did not reach its mode. Use a smaller sd in LogLinear.", ConvergenceWarning)
+        return mean, root
+
+    def log_evidence(self) -> NoReturn:
+        raise MethodError(NO_EVIDENCE)
+
+    def draws(self, count: int, seed: np.random.SeedSequence) -> dict[str, Any]:
+        mean, root = self._normal
+        return {self.model.theta: mean + np.random.default_rng(seed).standard_normal((count, len(mean))) @ root.T}
+
+    def distribution(self, variable: Variable, cell: Mapping[str, int]) -> NoReturn:
+        raise MethodError("A pseudo-likelihood fit is an approximation, so nothing in it is exact. Use summary().")

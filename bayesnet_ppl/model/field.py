@@ -1,0 +1,66 @@
+"""An undirected network bound to data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesnet_ppl.fields.field import Field
+from bayesnet_ppl.fields.statistics import Statistics, count
+from bayesnet_ppl.fields.terms import Terms
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.scope import Values
+from bayesnet_ppl.spec import Network
+
+PSEUDO = "pseudo-likelihood"
+APPROXIMATION = "pseudo-likelihood (approximation)"
+POTENTIALS = ""
+"""The key, among a point estimate's values, of (1, cells) log potentials. They may be -inf, where θ has no value."""
+
+
+@dataclass(frozen=True, eq=False)
+class FieldModel(Model):
+    """A Markov random field. `field` numbers its `nodes`; `undirected` is the network with its states and prior."""
+
+    undirected: Network
+    nodes: tuple[str, ...]
+    field: Field
+
+    @property
+    def plate(self) -> str:
+        """The plate over the rows."""
+        return next(iter(self.plates))
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The (rows, nodes) codes of the data."""
+        return np.stack([self.codes(self.plate, name) for name in self.nodes]).T
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """The counts by clique, and the rows with gaps."""
+        return count(self.field, self.rows, self.plates[self.plate].weights)
+
+
+@dataclass(frozen=True, eq=False)
+class DecomposableModel(FieldModel):
+    """A decomposable field under a hyper-Dirichlet prior. Its variables are those of an equivalent DAG under BDeu."""
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinearModel(FieldModel):
+    """A field with one vector of free parameters, named `theta`, and the effects as deterministic nodes.
+
+    Its observed variables have states but no arguments: no node has a distribution of its own.
+    """
+
+    terms: Terms
+    theta: str
+    scale: float
+    pseudo: bool
+
+    def log_potentials(self, values: Values) -> np.ndarray:
+        """The (cells, draws) log potentials."""
+        return values[POTENTIALS].T if POTENTIALS in values else self.terms.design @ values[self.theta].T
