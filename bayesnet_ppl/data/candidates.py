@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayesnet_ppl.data.counts import count_states
+from bayesnet_ppl.data.counts import CellSums, count_states
 
 
 class Candidates(NamedTuple):
@@ -53,6 +53,11 @@ class FamilyCounts(NamedTuple):
     cells: Tally
     totals: Tally
 
+    @classmethod
+    def of(cls, tables: list[np.ndarray]) -> FamilyCounts:
+        """From each family's (parent configurations, states) table."""
+        return cls(_tally(tables), _tally([table.sum(axis=1) for table in tables]))
+
 
 class Counter(Protocol):
     """Whatever can count candidate families. `count` may be called from several threads at once."""
@@ -76,17 +81,18 @@ class CodedRows:
         >>> rows.count(Candidates.exactly(np.array([1]), np.array([[True, False]]))).totals.counts.tolist()
         [2.0, 1.0]
         """
-        tables = [self._table(child, marks) for child, marks in zip(*candidates.spelled_out(), strict=True)]
-        return FamilyCounts(_tally(tables), _tally([table.sum(axis=1) for table in tables]))
+        return FamilyCounts.of([table.sums for table in self.tables(candidates)])
 
-    def _table(self, child: int, marks: np.ndarray) -> np.ndarray:
+    def tables(self, candidates: Candidates) -> list[CellSums]:
+        """Each family's counts by cell, which add up over parts of the data."""
+        return [self._table(child, marks) for child, marks in zip(*candidates.spelled_out(), strict=True)]
+
+    def _table(self, child: int, marks: np.ndarray) -> CellSums:
         weights = self.weights
         if child in self.skipped:
             weights = np.where(self.skipped[child], 0.0, 1.0 if weights is None else weights)
         parents = [self.codes[parent] for parent in np.flatnonzero(marks).tolist()]
-        return count_states(
-            parents, self.sizes[marks].tolist(), self.codes[child], int(self.sizes[child]), weights
-        ).sums
+        return count_states(parents, self.sizes[marks].tolist(), self.codes[child], int(self.sizes[child]), weights)
 
 
 def _tally(tables: list[np.ndarray]) -> Tally:

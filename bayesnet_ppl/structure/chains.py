@@ -82,7 +82,9 @@ def sample_graphs(
     while (found := _summarise(sets, entries)).problems and 2 * sweeps * max(n * n, 256) <= _MOST_STEPS:
         more = _continue(sets.lists, states, draws, sweeps, advance)
         entries, sweeps = np.concatenate([entries, more], axis=1)[:, 1::2], 2 * sweeps
-    return found if complete else replace(found, unlisted=_unlisted(objective, sets, found.graphs))
+    # An arc that was never drawn, or always, is still in doubt by one draw, unless the constraints settle it.
+    stderr = found.stderr.clip(1 / len(found.graphs)) * (objective.space.allowed & ~objective.space.required)
+    return replace(found, stderr=stderr, unlisted=0.0 if complete else _unlisted(objective, sets, found.graphs))
 
 
 def _start(objective: Objective, lists: Lists, required: Dag, rng: np.random.Generator) -> Chain:

@@ -53,13 +53,13 @@ def _log_rising(tally: Tally, a: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DiscreteScorer:
-    """Scores families whose nodes are all discrete."""
+    """Scores families whose nodes are all discrete. `by_row` says that the counter has to visit each row."""
 
     counter: Counter
     sizes: np.ndarray
     formula: Dirichlet | Likelihood
     rows: int
-    weighted: bool = False
+    by_row: bool = False
 
     def scores(self, candidates: Candidates) -> np.ndarray:
         group, added = np.nonzero(candidates.extra)
@@ -71,7 +71,7 @@ class DiscreteScorer:
         cells = np.minimum(self._configurations(candidates) * self.sizes[candidates.children], self.rows)
         families, states = candidates.extra.sum(axis=1), candidates.extra @ self.sizes
         by_row = families * self.rows * 1e-3
-        counting = by_row if self.weighted else np.minimum(cells * states * self.rows * 1e-6, by_row)
+        counting = by_row if self.by_row else np.minimum(cells * states * self.rows * 1e-6, by_row)
         return 1 + counting + cells * self.rows * 4e-6 + 0.03 * np.minimum(cells * states, families * self.rows)
 
     def _configurations(self, candidates: Candidates) -> np.ndarray:

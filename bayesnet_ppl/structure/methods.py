@@ -37,7 +37,7 @@ def find_graph(
 ) -> Outcome:
     """Search from `start`. When time is up, the outcome is the best graph so far."""
     if method == "auto":
-        method = "exact" if is_little_work(objective, _FEW_NODES) else "order"
+        method = "exact" if is_little_work(objective) else "order"
     elif method == "exact":
         check_exact(objective, MOST_EXACT_NODES, "An exact search", "order")
     best = start
@@ -49,7 +49,7 @@ def find_graph(
     return Outcome(best, method, True)
 
 
-def is_little_work(objective: Objective, most_nodes: int, patience: float = 1) -> bool:
+def is_little_work(objective: Objective, most_nodes: int = _FEW_NODES, patience: float = 1) -> bool:
     """Whether scoring every family is light enough to be done unasked. `patience` multiplies what counts as light."""
     return len(objective.space) <= most_nodes and table_work(objective) <= patience * _LITTLE_WORK
 

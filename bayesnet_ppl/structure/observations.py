@@ -103,6 +103,18 @@ class Observations:
         scales = np.sqrt(np.nansum(weights * (self.values - centres) ** 2, axis=0) / weights.sum(axis=0))
         return centres, np.where(scales > 0, scales, 1.0)
 
+    @property
+    def length(self) -> int:
+        """The number of rows."""
+        return len(self.values)
+
+    def standard_root(self) -> tuple[np.ndarray, int]:
+        """The root of (1, standardised continuous columns) over complete rows, and about how many of those differ."""
+        centres, scales = self.centres_and_scales
+        rows = self.values[(self.row_weights > 0) & ~np.isnan(self.values).any(axis=1)]
+        root = np.linalg.qr(np.column_stack([np.ones(len(rows)), (rows - centres) / scales]), mode="r")
+        return root, len(np.unique(rows[:10_000], axis=0))
+
     @cached_property
     def _counted(self) -> np.ndarray | slice:
         return slice(None) if self.weights is None else self.weights > 0
@@ -148,13 +160,11 @@ def refuse_identifiers(seen: Observations) -> None:
 
 def refuse_collinear(seen: Observations) -> None:
     """A column that is a linear function of others has no noise for a Gaussian score to measure."""
-    centres, scales = seen.centres_and_scales
-    if not len(centres):
+    if not seen.continuous:
         return
-    rows = seen.values[(seen.row_weights > 0) & ~np.isnan(seen.values).any(axis=1)]
-    root = np.linalg.qr(np.column_stack([np.ones(len(rows)), (rows - centres) / scales]), mode="r")
+    root, distinct = seen.standard_root()
     # With few rows any columns are collinear, so only those are checked that leave two rows over.
-    for column in range(2, min(root.shape[1], len(np.unique(rows[:10_000], axis=0)) - 2)):
+    for column in range(2, min(root.shape[1], distinct - 2)):
         if abs(root[column, column]) <= 100 * COLLINEAR * np.linalg.norm(root[:, column]):
             slopes = np.linalg.lstsq(root[:column, :column], root[:column, column])[0][1:]
             others = [name for name, slope in zip(seen.continuous, slopes, strict=False) if abs(slope) > 1e-6]

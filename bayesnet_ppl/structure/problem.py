@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesnet_ppl.data.interventions import Interventions
 from bayesnet_ppl.data.labels import Labels
-from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, MethodError, SpecError, listing
 from bayesnet_ppl.spec import Network
 from bayesnet_ppl.spec.statements import Node, Statements
@@ -20,6 +19,7 @@ from bayesnet_ppl.structure.dags import Dag, as_sets, compelled, members
 from bayesnet_ppl.structure.graphs import CPDAG, named_arcs, named_class
 from bayesnet_ppl.structure.objective import Space
 from bayesnet_ppl.structure.observations import Observations, refuse_collinear, refuse_identifiers
+from bayesnet_ppl.structure.partitioned import observe, source_of
 from bayesnet_ppl.structure.rules import Rule, ScoreLike, rule_of
 from bayesnet_ppl.structure.scorers import local_scores
 
@@ -47,13 +47,13 @@ class Problem:
         hidden: Hidden = None,
     ) -> Problem:
         """Every column is a node, except those that hold the weights and the interventions."""
-        table = Table.of(data)
+        table = source_of(data)
         flags = interventions.values() if isinstance(interventions, Mapping) else [interventions]
         aside = {name for name in (weights, *flags) if isinstance(name, str)}
         if not (columns := [name for name in table.names if name not in aside]):
             raise DataError("The data has no columns to learn a graph on.")
-        declared = _hidden_states(hidden, table)
-        seen = Observations.of(table, [*columns, *declared], declared, declared, weights, interventions)
+        declared = _hidden_states(hidden, table.names)
+        seen = observe(table, [*columns, *declared], declared, declared, weights, interventions, callable(score))
         if not callable(score):
             refuse_identifiers(seen)
         rule = rule_of(score, seen)
@@ -115,12 +115,12 @@ def check_scored(rule: Rule, seen: Observations, dag: Dag, scores: np.ndarray) -
         )
 
 
-def _hidden_states(hidden: Hidden, table: Table) -> dict[str, Labels]:
+def _hidden_states(hidden: Hidden, columns: Sequence[str]) -> dict[str, Labels]:
     if not isinstance(hidden, Mapping | None):
         raise SpecError(f"hidden= maps each hidden node to its states, as in {{'h': ['a', 'b']}}, not {hidden!r:.60}.")
     spec = Statements()
     for name, states in (hidden or {}).items():
-        if name in table:
+        if name in columns:
             raise SpecError(f"{name!r} is declared hidden, but the data has such a column. Drop one or the other.")
         spec.declare(str(name), states)
     return spec.states

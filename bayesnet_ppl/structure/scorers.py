@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_ppl.data.candidates import Candidates, CodedRows, Counter
+from bayesnet_ppl.data.candidates import Candidates, CodedRows
 from bayesnet_ppl.data.counts import stack_codes
 from bayesnet_ppl.data.moments import CellRoots, roots_by_cell
 from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.structure.dags import Dag
-from bayesnet_ppl.structure.discrete import Dirichlet, DiscreteScorer, Likelihood
-from bayesnet_ppl.structure.gaussian import GaussianScorer, LeastSquares, NormalWishart
+from bayesnet_ppl.structure.discrete import DiscreteScorer, Likelihood
+from bayesnet_ppl.structure.gaussian import DefaultPrior, GaussianScorer, LeastSquares
 from bayesnet_ppl.structure.objective import Joint, Objective, Scorer, Space
 from bayesnet_ppl.structure.observations import Observations
+from bayesnet_ppl.structure.partitioned import Partitioned
 from bayesnet_ppl.structure.rules import Rule
 from bayesnet_ppl.structure.subsets import JointByChainRule, JointByCounting
 from bayesnet_ppl.structure.work import Clock
@@ -36,38 +37,48 @@ def objective_of(rule: Rule, seen: Observations, space: Space, clock: Clock, few
     """The objective on observations without gaps."""
     if rule.function is not None:
         return Objective(_FunctionScorer(rule.function, seen, clock), space, clock, threaded=False)
-    skipped = {node: marks for node, marks in seen.skipped.items() if node < len(seen.states)}
-    rows = CodedRows(seen.codes, seen.sizes, seen.weights, skipped)
-    scorers: list[Scorer] = []
-    if seen.states:
-        counter = rows if few else _bitsets(rows)
-        weighted = seen.weights is not None and np.ptp(seen.weights[seen.weights > 0]) > 0
-        scorers.append(DiscreteScorer(counter, seen.sizes, rule.discrete, len(seen.values), weighted))
-    if seen.continuous:
-        assert rule.gaussian is not None
-        views = np.array([node if node in seen.skipped else -1 for node in range(len(seen.names))])
-        roots = _Roots(seen, (seen.values - rule.centres) / rule.scales)
-        scorers.append(GaussianScorer(roots, views, seen.sizes, rule.scales, rule.gaussian, len(seen.values)))
+    scorers: list[Scorer] = [_discrete(rule, seen, few)] if seen.states else []
+    scorers += [_gaussian(rule, seen)] if seen.continuous else []
     scorer = scorers[0] if len(scorers) == 1 else _MixedScorer(scorers[0], scorers[1], len(seen.states))
-    return Objective(scorer, space, clock, None if seen.skipped else _joint(rule, seen, rows))
+    if isinstance(seen, Partitioned):  # one pass over the partitions for a whole batch
+        return Objective(scorer, space, clock, threaded=False)
+    return Objective(scorer, space, clock, None if few or seen.skipped else _joint(rule, seen))
 
 
-def _bitsets(rows: CodedRows) -> Counter:
+def _coded(seen: Observations) -> CodedRows:
+    skipped = {node: marks for node, marks in seen.skipped.items() if node < len(seen.states)}
+    return CodedRows(seen.codes, seen.sizes, seen.weights, skipped)
+
+
+def _discrete(rule: Rule, seen: Observations, few: bool) -> DiscreteScorer:
+    if isinstance(seen, Partitioned) or few:
+        counter = seen if isinstance(seen, Partitioned) else _coded(seen)
+        return DiscreteScorer(counter, seen.sizes, rule.discrete, seen.length, by_row=True)
     from bayesnet_ppl.data.bitsets import BitsetCounter
 
-    return BitsetCounter(rows)
+    unequal = seen.weights is not None and np.ptp(seen.weights[seen.weights > 0]) > 0
+    return DiscreteScorer(BitsetCounter(_coded(seen)), seen.sizes, rule.discrete, seen.length, by_row=unequal)
 
 
-def _joint(rule: Rule, seen: Observations, rows: CodedRows) -> Joint | None:
+def _gaussian(rule: Rule, seen: Observations) -> GaussianScorer:
+    assert rule.gaussian is not None
+    views = np.array([node if node in seen.skipped else -1 for node in range(len(seen.names))])
+    if isinstance(seen, Partitioned):
+        roots = seen.roots(rule.centres, rule.scales)
+    else:
+        roots = _Roots(seen, (seen.values - rule.centres) / rule.scales)
+    return GaussianScorer(roots, views, seen.sizes, rule.scales, rule.gaussian, seen.length)
+
+
+def _joint(rule: Rule, seen: Observations) -> Joint | None:
     discrete, gaussian = rule.discrete, rule.gaussian
     if not seen.continuous:
-        equivalent = isinstance(discrete, Likelihood) or discrete == Dirichlet("bdeu", discrete.ess)
-        return JointByCounting(rows, discrete) if equivalent else None
-    bge = isinstance(gaussian, NormalWishart)
-    full_rank = (
-        isinstance(gaussian, LeastSquares) and len(np.unique(seen.values[:10_000], axis=0)) > len(seen.names) + 3
-    )
-    return JointByChainRule() if not seen.states and (bge or (full_rank and seen.weights is None)) else None
+        equivalent = isinstance(discrete, Likelihood) or discrete.kind == "bdeu"
+        return JointByCounting(_coded(seen), discrete) if equivalent else None
+    if seen.states or isinstance(gaussian, DefaultPrior):
+        return None
+    every_family_scores = not isinstance(gaussian, LeastSquares) or seen.standard_root()[1] > len(seen.names) + 3
+    return JointByChainRule() if every_family_scores else None
 
 
 @dataclass

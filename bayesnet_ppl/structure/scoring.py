@@ -9,7 +9,6 @@ import numpy as np
 
 from bayesnet_ppl.data.candidates import Candidates
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, MethodError, listing
 from bayesnet_ppl.inference.seeds import Seed
 from bayesnet_ppl.results.posterior import fit
@@ -19,6 +18,7 @@ from bayesnet_ppl.structure.dags import Dag, as_marks, members
 from bayesnet_ppl.structure.graphs import numbered
 from bayesnet_ppl.structure.objective import Scorer, Space
 from bayesnet_ppl.structure.observations import Observations
+from bayesnet_ppl.structure.partitioned import observe, source_of
 from bayesnet_ppl.structure.problem import check_scored
 from bayesnet_ppl.structure.rules import Rule, ScoreLike, rule_of
 from bayesnet_ppl.structure.scorers import objective_of
@@ -65,7 +65,7 @@ def score(
         if node.spelled_out or node.name in spec.hidden:
             kind = "is hidden" if node.name in spec.hidden else "has a statement of its own"
             raise MethodError(f"This score is for arrows between columns, but {node.name!r} {kind}. {_EVIDENCE}")
-    seen = Observations.of(Table.of(data), spec.nodes, spec.states, (), weights, interventions)
+    seen = observe(source_of(data), spec.nodes, spec.states, (), weights, interventions, callable(score))
     rule, dag = rule_of(score, seen), numbered(network, seen.names)[1]
     if rule.function is None:
         _check_suited(rule, seen, dag)

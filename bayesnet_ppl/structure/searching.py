@@ -18,7 +18,8 @@ from bayesnet_ppl.spec import Network
 from bayesnet_ppl.structure.constraints import Arcs, Constraints, GraphPrior
 from bayesnet_ppl.structure.discrete import Likelihood
 from bayesnet_ppl.structure.graphs import CPDAG
-from bayesnet_ppl.structure.methods import METHODS, Outcome, find_graph
+from bayesnet_ppl.structure.methods import METHODS, Outcome, find_graph, is_little_work
+from bayesnet_ppl.structure.partitioned import Partitioned
 from bayesnet_ppl.structure.problem import Hidden, Problem
 from bayesnet_ppl.structure.rules import ScoreLike, check_number
 from bayesnet_ppl.structure.scorers import objective_of
@@ -114,6 +115,8 @@ def search(
     else:
         problem.check_start()
         objective = objective_of(rule, seen, problem.space, clock)
+        if method == "auto" and isinstance(seen, Partitioned) and not is_little_work(objective):
+            method = "tabu"  # every batch is a pass over the data, and orders ask for the most families
         with progress_bar("Searching", 1, progress if method not in ("hill-climb", "tabu") else False) as advance:
             outcome = find_graph(objective, problem.start, method, rng, advance)
         found = exact_score(rule, seen, outcome.dag, problem.nodes, objective.scorer)
