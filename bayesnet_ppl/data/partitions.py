@@ -48,13 +48,17 @@ class Partitions(Parts):
     names: tuple[str, ...]
 
     @staticmethod
-    def of(data: Any) -> Partitions | None:
+    def of(data: Any, held_cells: int | None = None) -> Partitions | None:
         """The partitions of a Dask DataFrame or a large file; None for anything that is held in memory."""
         if is_dask(data):
             return DaskPartitions(data)
         if isinstance(data, str | os.PathLike):
             data = read_data(data)
-        return FilePartitions(data) if isinstance(data, DataFile) and _cells(data) > STREAMED_CELLS else None
+        large = isinstance(data, DataFile) and _cells(data) > (held_cells or STREAMED_CELLS)
+        return FilePartitions(data) if large else None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
 
     @abstractmethod
     def select(self, names: Collection[str]) -> Partitions:
