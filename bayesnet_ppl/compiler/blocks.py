@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import networkx as nx
+import numpy as np
 
 from bayesnet_ppl import conjugate
+from bayesnet_ppl.compiler.gaps import Tangle, describe, find_tangles
+from bayesnet_ppl.compiler.gaps_cases import Cases, cases_of
+from bayesnet_ppl.compiler.gaps_grids import grids_for
+from bayesnet_ppl.compiler.gaps_tables import GapTables, SummedOut
 from bayesnet_ppl.conjugate import ClosedForm, NotConjugate
-from bayesnet_ppl.errors import DataError
 from bayesnet_ppl.model.model import Model, Variable
 
 CLOSED_FORM, GIBBS, NUTS = "closed form", "gibbs", "nuts"
@@ -17,31 +21,46 @@ CLOSED_FORM, GIBBS, NUTS = "closed form", "gibbs", "nuts"
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Parameters that are independent of all others given the data, with the nodes whose likelihood they are in."""
+    """Parameters that are independent of all others given the data, with the nodes whose likelihood they are in.
+
+    If gaps tie nodes together, `tangles` says which and `cases` gives their joint likelihood. `tables` is there if
+    filling the gaps would leave only counts to add.
+    """
 
     parameters: tuple[Variable, ...]
     nodes: tuple[Variable, ...]
     route: str
     reason: str
     closed_form: ClosedForm | None = None
+    tangles: tuple[Tangle, ...] = ()
+    cases: tuple[Cases, ...] = ()
+    tables: GapTables | None = None
 
 
 def route_blocks(model: Model, method: str = "auto") -> tuple[Block, ...]:
     """The blocks of a model, each on the cheapest route that is right."""
-    _refuse_coupling_gaps(model)
-    return tuple(_route(model, parameters, nodes, method) for parameters, nodes in split(model))
+    tangles, blocks = find_tangles(model), []
+    for parameters, nodes in split(model, tangles):
+        if own := tuple(tangle for tangle in tangles if any(node.name in tangle.counted for node in nodes)):
+            blocks.append(_route_with_gaps(model, parameters, nodes, own, method))
+        else:
+            blocks.append(_route(model, parameters, nodes, method))
+    return tuple(blocks)
 
 
-def split(model: Model) -> Iterator[tuple[tuple[Variable, ...], tuple[Variable, ...]]]:
+def split(model: Model, tangles: Sequence[Tangle] = ()) -> Iterator[tuple[tuple[Variable, ...], tuple[Variable, ...]]]:
     """Each block's parameters and nodes, in topological order.
 
     An observed value blocks every path through it but the one between its parents. So each random node is joined
-    to its parents that are parameters, and the blocks are the connected components.
+    to its parents that are parameters, and the blocks are the connected components. An unknown value blocks
+    nothing, so the nodes of a tangle are joined too.
     """
     random = [variable for variable in model.variables.values() if variable.family is not None]
     graph = nx.Graph()
     graph.add_nodes_from(variable.name for variable in random)
     graph.add_edges_from((v.name, name) for v in random for name in v.parents if model.variables[name].is_parameter)
+    for tangle in tangles:
+        nx.add_path(graph, [*tangle.counted, *tangle.parameters])
     place = {variable.name: place for place, variable in enumerate(random)}
     for part in sorted((sorted(map(place.__getitem__, p)) for p in nx.connected_components(graph)), key=max):
         members = [random[place] for place in part]
@@ -58,8 +77,25 @@ def _route(model: Model, parameters: tuple[Variable, ...], nodes: tuple[Variable
     return Block(parameters, nodes, CLOSED_FORM, closed_form.reason, closed_form)
 
 
-def _refuse_coupling_gaps(model: Model) -> None:
-    for variable in model.variables.values():
-        if (variable.observed or variable.hidden) and model.children[variable.name]:
-            if model.gaps(variable) is not None:
-                raise DataError(f"{variable.name!r} has missing cells and children, which is not supported.")
+def _route_with_gaps(
+    model: Model,
+    parameters: tuple[Variable, ...],
+    nodes: tuple[Variable, ...],
+    tangles: tuple[Tangle, ...],
+    method: str,
+) -> Block:
+    cases = cases_of(model, tangles, grids_for(model, tangles))
+    block = Block(parameters, nodes, NUTS, "", None, tangles, cases)
+    if not parameters and not any(own.sampled for own in cases):
+        return replace(block, route=CLOSED_FORM, reason=SummedOut.reason, closed_form=SummedOut(model, nodes, cases))
+    tied = f"the unknown values ({describe(model, tangles)}) have observed descendants, which rules out a closed form"
+    try:
+        block = replace(block, tables=GapTables.of(model, parameters, nodes, cases))
+    except NotConjugate as reason:
+        return replace(block, reason=f"{tied}, and Gibbs does not apply: {reason}")
+    if method == NUTS:
+        return replace(block, reason='method="nuts" asks for every block to be sampled')
+    if np.any(cases[0].weights[(cases[0].codes < 0).any(axis=1)] % 1):
+        return replace(block, reason=f"{tied}, and Gibbs cannot draw the gaps of a row whose weight is not whole")
+    how = "With them filled in the counts would just add, so the gaps and the tables are drawn in turn"
+    return replace(block, route=GIBBS, reason=f"{tied}. {how}")

@@ -9,12 +9,20 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.compiler.blocks import CLOSED_FORM, GIBBS, NUTS, Block
+from bayesnet_ppl.compiler.gaps import describe
 from bayesnet_ppl.display.report import Code, Facts, Heading, Part
 from bayesnet_ppl.errors import listing
+from bayesnet_ppl.model.digest import gap_counts
+from bayesnet_ppl.model.field import APPROXIMATION, FieldModel
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.spec.printing import node_text
 
-ROUTE_WORDS = {CLOSED_FORM: "in closed form", GIBBS: "by Gibbs sampling", NUTS: "by NUTS"}
+ROUTE_WORDS = {
+    CLOSED_FORM: "in closed form",
+    GIBBS: "by Gibbs sampling",
+    NUTS: "by NUTS",
+    APPROXIMATION: "by pseudo-likelihood, an approximation",
+}
 _MOST_DERIVED = 6
 
 
@@ -43,7 +51,7 @@ def explain(model: Model, blocks: Sequence[Block], choices: Mapping[str, str]) -
         parts += [Heading(f"Block {place}: {names} ({block.route})"), Facts(_facts(model, block, choices))]
         if block.closed_form is not None and block.nodes:
             parts += _derivation(block)
-    return parts + _notes(model)
+    return parts + _notes(model, blocks)
 
 
 def _facts(model: Model, block: Block, choices: Mapping[str, str]) -> list[tuple[str, str | Code]]:
@@ -57,6 +65,12 @@ def _facts(model: Model, block: Block, choices: Mapping[str, str]) -> list[tuple
     facts.append(("columns", listing(dict.fromkeys(read), limit=30, quote=False) or "none"))
     if latent := [v.name for v in block.parameters if v.plate]:
         facts.append(("latent", f"{listing(latent, quote=False)}: in a plate, with no column."))
+    if block.tangles:
+        sampled = [name for cases in block.cases for name in cases.sampled]
+        summed = [name for cases in block.cases for name in cases.enumerated]
+        ways = (("drawn" if block.route == GIBBS else "summed out", summed), ("sampled", sampled))
+        how = "; ".join(f"those of {listing(names, quote=False)} are {way}" for way, names in ways if names)
+        facts.append(("unknown", f"{describe(model, block.tangles, 40)}: {how}."))
     return [*facts, ("route", f"{block.route}, because {block.reason}.")]
 
 
@@ -70,12 +84,14 @@ def _derivation(block: Block) -> list[Part]:
     return [table if lines[0][0] else table.drop(columns="where")] if lines else []
 
 
-def _notes(model: Model) -> list[Part]:
+def _notes(model: Model, blocks: Sequence[Block]) -> list[Part]:
     facts: list[tuple[str, str | Code]] = []
-    gaps = {v.name: int(mask.sum()) for v in model.observed if (mask := model.gaps(v)) is not None}
-    if gaps:
+    if gaps := gap_counts(model):
         counts = listing((f"{name} ({count:,})" for name, count in gaps.items()), quote=False)
-        facts.append(("gaps", f"{counts}. They are assumed missing at random and are summed out; no row is dropped."))
+        facts.append(("gaps", f"{counts}. They are assumed missing at random; no row is dropped."))
+        tied = sum(mask.sum() for b in blocks for t in b.tangles for name, mask in t.unknown.items() if name in gaps)
+        if not isinstance(model, FieldModel) and (free := sum(gaps.values()) - tied):
+            facts.append(("free", f"{free:,} of the gaps have no observed descendant, and sum out at no cost."))
     by_hand = {name: np.sum(rows) for batch in model.data.batches.values() for name, rows in batch.intervened.items()}
     if by_hand:
         counts = listing((f"{name} ({count:,})" for name, count in by_hand.items()), quote=False)

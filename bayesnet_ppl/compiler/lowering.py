@@ -16,9 +16,15 @@ import pytensor.tensor as pt
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.centring import is_hierarchical, starts_centred
+from bayesnet_ppl.compiler.field_lowering import lower_field
+from bayesnet_ppl.compiler.gaps import find_tangles
+from bayesnet_ppl.compiler.gaps_cases import cases_of
+from bayesnet_ppl.compiler.gaps_grids import grids_for
 from bayesnet_ppl.compiler.sufficient import log_likelihood
+from bayesnet_ppl.compiler.summed import GapLowering
 from bayesnet_ppl.compiler.tensors import Tensors, TensorScope, distribution, log_density
 from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.model.field import LogLinearModel
 from bayesnet_ppl.model.model import Model, Variable
 
 MOST_LOWERED_CELLS = 1_000_000
@@ -37,12 +43,17 @@ class Lowered:
 
 
 def for_people(model: Model) -> Any:
-    """The whole graph as a `pm.Model`, with labelled dims."""
+    """The whole graph as a `pm.Model`, with labelled dims. Nodes that gaps tie together are one `Potential`."""
     _check_size(model, model.parameters)
     tensors = Tensors(model, labelled=True)
     with tensors.pymc:
+        tangles = find_tangles(model)
+        gaps = GapLowering(tensors, cases_of(model, tangles, grids_for(model, tangles)))
         for variable in model.variables.values():
-            if variable.is_parameter:
+            if variable.name in gaps.nodes:
+                if variable.is_parameter:
+                    gaps.add_latent(variable)
+            elif variable.is_parameter:
                 centred = not is_hierarchical(model, variable) or starts_centred(model, variable)
                 _add_parameter(tensors, variable, None if centred else 0.0)
             elif variable.observed:
@@ -50,27 +61,35 @@ def for_people(model: Model) -> Any:
             elif variable.formula is not None and variable.parents and not variable.per_row:
                 value = TensorScope(tensors).over(variable).evaluate(variable.formula)
                 _add_deterministic(tensors, variable, value)
+        gaps.add_likelihood()
     return tensors.pymc
 
 
 def for_sampler(model: Model, blocks: Sequence[Block]) -> Lowered:
     """Some blocks as one `pm.Model` on sufficient statistics. Its log density is theirs, constants included."""
+    if isinstance(model, LogLinearModel):
+        tensors = lower_field(model, labelled=False)
+        return Lowered(tensors.pymc, tensors.arrays, {model.theta: tensors.names.variables[model.theta]}, {})
     parameters = [variable for block in blocks for variable in block.parameters]
     _check_size(model, parameters)
     tensors, centring = Tensors(model, labelled=False), {}
     with tensors.pymc:
+        gaps = GapLowering(tensors, [cases for block in blocks for cases in block.cases])
         for variable in parameters:
+            if variable.name in gaps.nodes:
+                gaps.add_latent(variable)
+                continue
             degree = None
             if is_hierarchical(model, variable):
                 start = np.full(model.sizes(variable.dims), float(starts_centred(model, variable)))
                 degree = tensors.data(f"{variable.name}_centring", start)
                 centring[variable.name] = next(reversed(tensors.arrays))
             _add_parameter(tensors, variable, degree)
-        for node in (node for block in blocks for node in block.nodes):
+        for node in (node for block in blocks for node in block.nodes if node.name not in gaps.nodes):
             pm.Potential(tensors.names.variables[node.name], log_likelihood(tensors, node))
-    return Lowered(
-        tensors.pymc, tensors.arrays, {v.name: tensors.names.variables[v.name] for v in parameters}, centring
-    )
+        gaps.add_likelihood()
+    names = {v.name: tensors.names.variables[v.name] for v in parameters} | gaps.names
+    return Lowered(tensors.pymc, tensors.arrays, names, centring, (repr(gaps.signature),))
 
 
 def _check_size(model: Model, parameters: Sequence[Variable]) -> None:

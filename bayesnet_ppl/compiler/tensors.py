@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from bayesnet_ppl.compiler.naming import Names
@@ -46,6 +47,11 @@ class Tensors:
         tensor = pm.Data(name, array, dims=dims, model=self.pymc)
         ones = [axis for axis, size in enumerate(array.shape) if size == 1]
         return pt.specify_broadcastable(tensor, *ones) if ones and not self.labelled else tensor
+
+    def shared(self, name: str, array: np.ndarray) -> Any:
+        """An array that keeps its type, which `pm.Data` does not promise, under a free name like `name`."""
+        self.arrays[name := self.names.new(name)] = array
+        return pytensor.shared(array, name=name)
 
     def column(self, plate: str, name: str, coded: bool, members: Any = slice(None)) -> Any:
         """A column's codes or numbers at some members of a plate. A missing cell holds 0."""

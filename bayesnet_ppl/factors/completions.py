@@ -16,8 +16,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bayesnet_ppl.data.counts import group_cells
 from bayesnet_ppl.errors import DataError, LimitError, listing
@@ -182,6 +180,9 @@ class _Uses:
 
     def components(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each number of factors: the components' rows, and their (components, factors) slices and starts."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
         links, count = np.concatenate(self._links, axis=1), len(self._cell_rows)
         graph = coo_array((np.ones(links.shape[1], dtype=bool), tuple(links)), shape=(count, count))
         cells, kinds, starts = np.concatenate(self._uses, axis=1)

@@ -65,6 +65,39 @@ class TableLayout:
         return counts / self.totals(counts)
 
 
+@dataclass(frozen=True)
+class TiedCompletions:
+    """Completions whose potentials are cells of flat tables, any number to a cell, or else fixed.
+
+    `sources` gives each potential's cell, of `cells` in all; where it is -1, `fixed` gives the log potential.
+    """
+
+    completions: Completions
+    sources: np.ndarray
+    fixed: np.ndarray
+    cells: int
+
+    @classmethod
+    def one_to_one(cls, completions: Completions) -> TiedCompletions:
+        """For potentials that are the tables themselves."""
+        cells = len(completions.known_counts)
+        return cls(completions, np.arange(cells), np.zeros(cells), cells)
+
+    @property
+    def known_counts(self) -> np.ndarray:
+        """By cell, the weight of the rows that use it whatever their completion."""
+        return self._by_cell(self.completions.known_counts)
+
+    def expected_counts(self, log_tables: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log likelihood, and the expected counts by cell."""
+        logs = np.where(self.sources < 0, self.fixed, log_tables[self.sources])
+        log_likelihood, counts = self.completions.expected_counts(logs)
+        return log_likelihood, self._by_cell(counts)
+
+    def _by_cell(self, counts: np.ndarray) -> np.ndarray:
+        return np.bincount(self.sources + 1, counts, self.cells + 1)[1:]
+
+
 def informative_cells(observed: np.ndarray, parents: Sequence[Sequence[int]], skipped: Skipped = None) -> np.ndarray:
     """Which of (rows, nodes) are observed or have an observed descendant. The others sum out to one.
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from bayesnet_ppl.factors.completions import Completions
-from bayesnet_ppl.factors.completions_tables import TableLayout
+from bayesnet_ppl.factors.completions_tables import TableLayout, TiedCompletions
 from bayesnet_ppl.inference.em import MOST_CYCLES, TOLERANCE, Ascent, ascend
 
 
@@ -20,7 +20,7 @@ from bayesnet_ppl.inference.em import MOST_CYCLES, TOLERANCE, Ascent, ascend
 class TableClimb:
     """The EM steps for flat tables, laid out by `layout`, on the rows of `completions`."""
 
-    completions: Completions
+    completions: Completions | TiedCompletions
     layout: TableLayout
     pseudo_counts: np.ndarray | float = 0.0
 

@@ -17,8 +17,7 @@ import numpy as np
 
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.errors import LimitError
-from bayesnet_ppl.factors.completions import Completions
-from bayesnet_ppl.factors.completions_tables import TableLayout
+from bayesnet_ppl.factors.completions_tables import TableLayout, TiedCompletions
 from bayesnet_ppl.inference.em import ascend
 from bayesnet_ppl.inference.em_tables import TableClimb
 
@@ -51,7 +50,7 @@ def starting_tables(climb: TableClimb, chains: int, restarts: int, rng: np.rando
 
 
 def sample_tables(
-    completions: Completions,
+    rows: TiedCompletions,
     layout: TableLayout,
     alpha: np.ndarray,
     rng: np.random.Generator,
@@ -71,8 +70,8 @@ def sample_tables(
             f"Keeping {chains * draws:,} draws of {len(alpha):,} table cells passes the limit of {MOST_KEPT_CELLS:,} "
             "numbers. Ask for fewer draws, or give the nodes with gaps and their children fewer parents."
         )
-    starts = starting_tables(TableClimb(completions, layout, alpha), chains, restarts, rng)
-    sampler = _Chains(completions, layout, alpha, starts, rng.spawn(chains), draws)
+    starts = starting_tables(TableClimb(rows, layout, alpha), chains, restarts, rng)
+    sampler = _Chains(rows, layout, alpha, starts, rng.spawn(chains), draws)
     most_thin = max(LEAST_THINNING_LIMIT, int(MOST_WORK_PER_DRAW / sampler.work))
     sampler.run(0, WARM_UP, WARM_UP + 1, "Gibbs warm-up", progress)
     thin, have, stubborn = 1, 0, 0
@@ -96,17 +95,23 @@ class _Chains:
 
     def __init__(
         self,
-        completions: Completions,
+        rows: TiedCompletions,
         layout: TableLayout,
         alpha: np.ndarray,
         starts: Sequence[np.ndarray],
         rngs: Sequence[np.random.Generator],
         draws: int,
     ) -> None:
-        self._fixed = (completions.program, alpha + completions.known_counts, layout.row_bounds)
+        completions, fixed = rows.completions, rows.fixed - rows.fixed.max(initial=0)  # no potential may exceed one
+        self._fixed = (completions.program, rows.sources, fixed, alpha + rows.known_counts, layout.row_bounds)
         self._states = [(rng, np.log(start), start.copy()) for rng, start in zip(rngs, starts, strict=True)]
         self.kept = np.empty((len(starts), draws, len(alpha)))
-        self.work = completions.work + 10 * len(alpha) + 4 * float(np.minimum(completions.program.weights, 12).sum())
+        self.work = (
+            completions.work
+            + 10 * len(alpha)
+            + len(fixed)
+            + 4 * float(np.minimum(completions.program.weights, 12).sum())
+        )
 
     def run(self, done: int, stop: int, thin: int, task: str, progress: bool | None) -> None:
         from bayesnet_ppl.inference.gibbs_kernels import run_sweeps

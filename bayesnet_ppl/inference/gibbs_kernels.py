@@ -34,6 +34,8 @@ def draw_tables(
 @kernel
 def run_sweeps(
     program: Program,
+    sources: np.ndarray,
+    fixed: np.ndarray,
     alpha: np.ndarray,
     row_bounds: np.ndarray,
     rng: np.random.Generator,
@@ -45,11 +47,21 @@ def run_sweeps(
     kept: np.ndarray,
 ) -> None:
     """Sweeps `done` to `stop` of a chain whose state is `tables` and their `logs`; every `thin`-th is kept."""
-    counts = np.empty(len(alpha))
+    counts, uses = np.empty(len(alpha)), np.empty(len(sources))
+    log_potentials, potentials = np.empty(len(sources)), np.empty(len(sources))
+    for entry in range(len(sources)):
+        log_potentials[entry], potentials[entry] = fixed[entry], np.exp(fixed[entry])
     for sweep in range(done, stop):
+        for entry, cell in enumerate(sources):
+            uses[entry] = 0.0
+            if cell >= 0:
+                log_potentials[entry], potentials[entry] = logs[cell], tables[cell]
+        add_drawn_counts(program, log_potentials, potentials, rng, uses)
         for cell in range(len(alpha)):
             counts[cell] = alpha[cell]
-        add_drawn_counts(program, logs, tables, rng, counts)
+        for entry, cell in enumerate(sources):
+            if cell >= 0:
+                counts[cell] += uses[entry]
         draw_tables(counts, row_bounds, rng, logs, tables)
         if (sweep + 1) % thin == 0:
             for cell in range(len(alpha)):

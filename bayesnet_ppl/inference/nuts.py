@@ -17,10 +17,13 @@ import nutpie
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.centring import best_centring
+from bayesnet_ppl.compiler.gaps_grids import check_draws
 from bayesnet_ppl.compiler.lowering import Lowered, for_sampler
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
+from bayesnet_ppl.inference.gibbs import RIVAL_MODE_GAP
+from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, label_notes, relabellings
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.seeds import stream
 from bayesnet_ppl.model.model import Model
@@ -35,6 +38,7 @@ class _Attempt:
 
 
 _ATTEMPTS = (_Attempt(0.8, 500, 1, False), _Attempt(0.95, 1000, 2, True), _Attempt(0.995, 1500, 4, False))
+_PILOT, _PILOT_CHAINS, _PILOT_DRAWS = _Attempt(0.8, 200, 1, False), 16, 40
 _MOST_WORK = 2e10  # gradient steps × numbers read per step; no further attempt starts past this
 _MOST_LOW_RANK = 300  # parameters; beyond it, adapting a low-rank mass matrix costs more than it saves
 _MOST_COMPILED = 16
@@ -58,9 +62,13 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
         return Samples({n: np.ones((settings.total, *model.sizes(model.variables[n].axes))) for n in lowered.names})
     with progress_bar("Compiling", 1, settings.progress):
         compiled = compile_once(model, lowered)
-    arrays, tried = dict(lowered.arrays), []
-    for number, attempt in enumerate(_ATTEMPTS):
-        tried.append(samples := _run(compiled, arrays, lowered, attempt, settings, number))
+    arrays, tried = dict(lowered.arrays), list[Samples]()
+    notes: tuple[str, ...] = ()
+    if any(hidden_nodes(model, block) for block in blocks):
+        compiled, notes = _start_at_modes(compiled, lowered, settings)
+    for attempt in _ATTEMPTS:
+        trace = _trace(compiled, arrays, lowered, attempt, settings, "NUTS, with more care" if tried else "NUTS")
+        tried.append(samples := _samples(model, blocks, trace, lowered, attempt.thin, settings))
         steps = samples.statistics["n_steps"].sum() * attempt.thin
         too_short = settings.total < 2.5 * LEAST_ESS and not samples.diagnostics.divergences
         if samples.diagnostics.ok or too_short or 5 * steps * sum(a.size for a in arrays.values()) > _MOST_WORK:
@@ -69,9 +77,8 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
             data: best_centring(model, model.variables[name], samples.values) for name, data in lowered.centring.items()
         }
     best = min(reversed(tried), key=lambda samples: _badness(samples.diagnostics))
-    return replace(
-        best, diagnostics=_explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
-    )
+    explained = _explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
+    return replace(best, diagnostics=explained + Diagnostics(notes=notes))
 
 
 def compile_once(model: Model, lowered: Lowered) -> Any:
@@ -89,18 +96,40 @@ def compile_once(model: Model, lowered: Lowered) -> Any:
     return _compiled[key]
 
 
-def _run(
+def _start_at_modes(compiled: Any, lowered: Lowered, settings: Settings) -> tuple[Any, tuple[str, ...]]:
+    """The compiled model, set to start chains where short pilot chains found the highest density; and a note.
+
+    A mixture has lesser modes that hold a chain for good. Those that rival the best stay among the starts, so that
+    chains which cannot cross between them disagree openly.
+    """
+    pilot = replace(settings, draws=_PILOT_DRAWS, chains=_PILOT_CHAINS)
+    trace = _trace(
+        compiled, lowered.arrays, lowered, _PILOT, pilot, "Looking for the main mode", store_unconstrained=True
+    )
+    densities = trace.sample_stats["logp"].to_numpy()
+    heights, noise = densities.mean(axis=1), np.median(densities.std(axis=1))
+    rivals = heights >= heights.max() - RIVAL_MODE_GAP - noise
+    starts = trace.sample_stats["unconstrained_draw"].to_numpy()[rivals, -1]
+    note = (
+        f"{np.sum(~rivals)} of {_PILOT_CHAINS} pilot chains stopped at lesser modes, from which no chain was started."
+    )
+    started = replace(compiled, initial_point_func=lambda seed: starts[seed % len(starts)].copy())
+    return started, () if rivals.all() else (note,)
+
+
+def _trace(
     compiled: Any,
     arrays: Mapping[str, np.ndarray],
     lowered: Lowered,
     attempt: _Attempt,
     settings: Settings,
-    number: int,
-) -> Samples:
+    task: str,
+    **options: Any,
+) -> Any:
     held = {variable.name for variable in compiled.shared_var_keys}
     used = {name: array for name, array in arrays.items() if name in held}
     total = settings.chains * (attempt.tune + settings.draws * attempt.thin)
-    with progress_bar("NUTS" if not number else "NUTS, with more care", total, settings.progress) as advance:
+    with progress_bar(task, total, settings.progress) as advance:
         sampler = None
         try:
             sampler = nutpie.sample(
@@ -109,15 +138,16 @@ def _run(
                 tune=attempt.tune,
                 chains=settings.chains,
                 cores=min(settings.chains, os.cpu_count() or 1),
-                seed=int(stream(settings.seed, "nuts", number).generate_state(1)[0]),
+                seed=int(stream(settings.seed, "nuts", (*_ATTEMPTS, _PILOT).index(attempt)).generate_state(1)[0]),
                 target_accept=attempt.target_accept,
                 adaptation="low_rank" if attempt.low_rank and compiled.n_dim <= _MOST_LOW_RANK else "diag",
                 save_warmup=False,
                 progress_bar=False,
                 progress_callback=lambda chains: advance(sum(chain.finished_draws for chain in chains)),
                 blocking=False,  # a blocking call would answer Ctrl-C with a partial trace
+                **options,
             )
-            trace = sampler.wait()
+            return sampler.wait()
         except RuntimeError as error:
             raise MethodError(
                 f"NUTS could not start or go on for {listing(lowered.names)}: the density is zero or undefined "
@@ -128,14 +158,23 @@ def _run(
             if sampler is not None:
                 sampler.cancel()
             raise
-    kept = {name: trace.posterior[own].to_numpy()[:, :: attempt.thin] for name, own in lowered.names.items()}
+
+
+def _samples(
+    model: Model, blocks: Sequence[Block], trace: Any, lowered: Lowered, thin: int, settings: Settings
+) -> Samples:
+    kept = {name: trace.posterior[own].to_numpy()[:, ::thin] for name, own in lowered.names.items()}
     values = {name: draws.reshape(settings.total, *draws.shape[2:]) for name, draws in kept.items()}
-    statistics = {
-        ours: trace.sample_stats[theirs].to_numpy()[:, :: attempt.thin] for theirs, ours in _STATISTICS.items()
-    }
-    diverging = trace.sample_stats["diverging"].to_numpy().reshape(settings.chains, settings.draws, attempt.thin)
+    notes: tuple[str, ...] = ()
+    for block in (block for block in blocks if block.tangles):
+        check_draws(model, block.tangles, block.cases, values)
+        values = aligned(values, symmetries := relabellings(model, block, values))
+        notes += label_notes(model, block, symmetries)
+    statistics = {ours: trace.sample_stats[theirs].to_numpy()[:, ::thin] for theirs, ours in _STATISTICS.items()}
+    diverging = trace.sample_stats["diverging"].to_numpy().reshape(settings.chains, settings.draws, thin)
     statistics["diverging"] = diverging.any(axis=2)  # thinning must not hide a divergence
-    return Samples(values, statistics, replace(diagnose(values, settings.chains), divergences=int(diverging.sum())))
+    diagnostics = replace(diagnose(values, settings.chains), divergences=int(diverging.sum()), notes=notes)
+    return Samples(values, statistics, diagnostics)
 
 
 def _badness(diagnostics: Diagnostics) -> tuple[bool, int, int]:
@@ -143,7 +182,7 @@ def _badness(diagnostics: Diagnostics) -> tuple[bool, int, int]:
 
 
 def _explained(model: Model, samples: Samples, attempt: _Attempt, lowered: Lowered) -> Diagnostics:
-    notes, findings = [], []
+    notes, findings = list(samples.diagnostics.notes), []
     if lowered.centring:
         notes.append(f"The degree of centring of {listing(lowered.centring, quote=False)} was chosen automatically.")
     if attempt is not _ATTEMPTS[0]:
@@ -155,7 +194,7 @@ def _explained(model: Model, samples: Samples, attempt: _Attempt, lowered: Lower
         node = _where_divergent(samples)
         remedy = (
             "Raise its concentrations to 0.5 or more"
-            if model.variables[node].distribution.name in ("Dirichlet", "Beta")
+            if node in model.variables and model.variables[node].distribution.name in ("Dirichlet", "Beta")
             else "Give it, and any scale above it, a prior that keeps it away from extreme or invalid values"
         )
         findings.append(f"{count} transitions diverged, most of all at extreme values of {node!r}. {remedy}.")

@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bayesnet_ppl.compiler.blocks import NUTS, Block
+from bayesnet_ppl.compiler.blocks import GIBBS, NUTS, Block
 from bayesnet_ppl.compiler.plan import Plan
+from bayesnet_ppl.errors import notify
+from bayesnet_ppl.inference.diagnostics import Diagnostics
+from bayesnet_ppl.inference.gibbs_route import sample_gibbs
+from bayesnet_ppl.inference.hidden_rank import identifiability
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.seeds import stream
 
@@ -43,7 +47,13 @@ class Solution(Mapping[str, Any]):
 
 def solve(plan: Plan, settings: Settings) -> Solution:
     """Sample the blocks that have no closed form."""
-    samples = Samples()
+    doubts = tuple(doubt for block in plan.blocks for doubt in identifiability(plan.model, block))
+    for doubt in doubts:
+        notify(doubt)
+    samples = Samples(diagnostics=Diagnostics(notes=doubts))
+    for block in plan.blocks:
+        if block.route == GIBBS:
+            samples += sample_gibbs(plan.model, block, settings)
     if blocks := [block for block in plan.blocks if block.route == NUTS]:
         from bayesnet_ppl.inference.nuts import sample_nuts
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesnet_ppl.factors.completions_tables import incomplete_rows
+from bayesnet_ppl.factors.completions_tables import TiedCompletions, incomplete_rows
 from bayesnet_ppl.inference import gibbs
 from bayesnet_ppl.inference.em_tables import TableClimb, fit_tables
 from bayesnet_ppl.inference.relabel import Symmetry, align
@@ -11,7 +11,9 @@ from bayesnet_ppl.inference.relabel import Symmetry, align
 
 def sample(rows, alpha=1.0, seed=0, **options):
     alpha = np.broadcast_to(alpha, rows.layout.bounds[-1])
-    return gibbs.sample_tables(rows.completions, rows.layout, alpha, np.random.default_rng(seed), **options)
+    return gibbs.sample_tables(
+        TiedCompletions.one_to_one(rows.completions), rows.layout, alpha, np.random.default_rng(seed), **options
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,0 +1,105 @@
+"""Which missing cells matter, and which nodes they tie together.
+
+Data are taken to be missing at random. A missing cell with no observed descendant sums out to one, so its row simply
+drops out of that node's counts. Any other *unknown* cell has to be summed out or sampled, which ties its own node's
+parameters to those of its children.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+
+from bayesnet_ppl.errors import DataError, listing
+from bayesnet_ppl.model.model import Model, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Tangle:
+    """Nodes whose densities have to be taken together.
+
+    Attributes
+    ----------
+    counted
+        For each of the nodes, parents first, the mask of the members whose density enters the likelihood.
+    unknown
+        For some of them, the mask of the missing cells that are summed out or sampled.
+    parameters
+        The latent continuous nodes that this ties together.
+    """
+
+    counted: Mapping[str, np.ndarray]
+    unknown: Mapping[str, np.ndarray]
+    parameters: tuple[str, ...]
+
+
+def describe(model: Model, tangles: Sequence[Tangle], limit: int = 6) -> str:
+    """The unknown cells, in words: "the hidden node h, 4 gaps in a"."""
+    parts = [
+        f"the hidden node {name}" if model.variables[name].hidden else f"{_gaps(int(mask.sum()))} in {name}"
+        for tangle in tangles
+        for name, mask in tangle.unknown.items()
+    ]
+    return listing(parts, limit, quote=False)
+
+
+def _gaps(count: int) -> str:
+    return "1 gap" if count == 1 else f"{count:,} gaps"
+
+
+def find_tangles(model: Model) -> list[Tangle]:
+    """The groups of nodes that unknown cells tie together; none if every gap sums out for free."""
+    with_data = [variable for variable in model.variables.values() if variable.observed or variable.hidden]
+    missing = {variable.name: mask for variable in with_data if (mask := model.gaps(variable)) is not None}
+    if not any(model.children[name] for name in missing):
+        return []
+    counted = _counted(model, missing)
+    unknown = {name: cells for name, mask in missing.items() if (cells := mask & counted[name]).any()}
+    links, follows = nx.Graph(), dict[str, list[str]]()
+    for name, cells in unknown.items():
+        variable = model.variables[name]
+        if variable.distribution.discrete and not variable.per_row:
+            _refuse_group_gap(model, variable, cells)
+        links.add_node(name)
+        for child in (model.variables[child] for child in model.children[name]):
+            if child.is_parameter and not variable.distribution.discrete:
+                follows.setdefault(name, []).append(child.name)  # its prior only needs the sampled values
+            elif child.plate != variable.plate or (cells & counted[child.name]).any():
+                links.add_edge(name, child.name)
+    tangles = []
+    for part in nx.connected_components(links):
+        nodes = [name for name in model.variables if name in part]
+        near = {other for name in nodes for other in (name, *model.variables[name].parents, *follows.get(name, ()))}
+        tangles.append(
+            Tangle(
+                {name: counted[name] for name in nodes},
+                {name: unknown[name] for name in nodes if name in unknown},
+                tuple(parameter.name for parameter in model.parameters if parameter.name in near),
+            )
+        )
+    return tangles
+
+
+def _counted(model: Model, missing: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For each random node in a plate, the members that are observed or have a descendant that counts."""
+    counted: dict[str, np.ndarray] = {}
+    for variable in reversed(list(model.variables.values())):
+        if variable.family is None or variable.plate is None:
+            continue
+        counted[variable.name] = mask = np.zeros(model.size(variable.plate), dtype=bool)
+        mask[slice(None) if variable.is_parameter else model.scored(variable)] = True
+        for child in model.children[variable.name] if variable.name in missing else ():
+            same_plate = model.variables[child].plate == variable.plate
+            mask |= missing[variable.name] & (counted[child] if same_plate else True)
+    return counted
+
+
+def _refuse_group_gap(model: Model, variable: Variable, cells: np.ndarray) -> None:
+    members = [label for label, gap in zip(model.labels(str(variable.plate)), cells, strict=True) if gap]
+    raise DataError(
+        f"{variable.name!r} is missing for {variable.plate} {listing(members)}, and other nodes depend on it. Only "
+        "per-row discrete values can be summed out: fill it in, or give it a state of its own such as 'unknown'."
+    )

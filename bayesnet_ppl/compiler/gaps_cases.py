@@ -1,0 +1,250 @@
+"""From the nodes of a tangle to potentials: the distinct cases at which each node's density is needed.
+
+A *case* is a row together with a setting of the unknown cells that the node reads there. States are enumerated. An
+unknown number is either enumerated too, on a grid, or sampled, in which case the caller supplies its values.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.compiler.gaps import Tangle
+from bayesnet_ppl.data.counts import all_cells, group_cells, stack_codes
+from bayesnet_ppl.errors import DataError, LimitError, listing
+from bayesnet_ppl.factors.completions import ABSENT, Completions, RowFactor, plan_completions
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.scope import Scope, Values
+
+MOST_CASES = 1 << 23
+_CASES_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values over which an unknown number is summed, and the log of the stretch that each stands for."""
+
+    values: np.ndarray
+    log_widths: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class NodeCases:
+    """One node's cases: each one's row, the enumerated values there, and its log width if the node is on a grid."""
+
+    variable: Variable
+    rows: np.ndarray
+    given: Mapping[str, np.ndarray]
+    log_widths: np.ndarray
+
+
+def gap_name(node: str) -> str:
+    """The name of the vector that holds a continuous node's sampled gaps."""
+    return f"{node} (missing)"
+
+
+class Cases:
+    """The tangled nodes of one plate. The potentials are their log densities, case by case, node after node.
+
+    A row here is a member of the plate. A member whose weight is above one and which has a sampled gap is several
+    rows, since each copy has a value of its own.
+    """
+
+    def __init__(self, model: Model, plate: str, tangles: Sequence[Tangle], grids: Mapping[str, Grid]) -> None:
+        self.model, self.plate, self.grids = model, plate, grids
+        counted = {name: mask for tangle in tangles for name, mask in tangle.counted.items()}
+        nodes = [variable for name, variable in model.variables.items() if name in counted and variable.plate == plate]
+        unknown = {v.name: t.unknown[v.name] for v in nodes for t in tangles if v.name in t.unknown}
+        self.enumerated = [name for name in unknown if model.variables[name].finite or name in grids]
+        self.sampled = [name for name in unknown if name not in self.enumerated]
+        self.members, self.weights = _rows(model, plate, {name: unknown[name] for name in self.sampled})
+        self.one_row_each = len(self.members) == model.size(plate)
+        self.unknown = {name: mask[self.members] for name, mask in unknown.items()}
+        self.sizes = [len(grids[name].values) if name in grids else model.size(name) for name in self.enumerated]
+        columns = [
+            np.where(self.unknown[name], -1, 0 if name in grids else np.maximum(self.data(name), 0))
+            for name in self.enumerated
+        ]
+        self.codes = stack_codes(columns, len(self.members))
+        self.peers = [self]  # the cases of every plate in the same tangles
+        self.factors: list[RowFactor] = []
+        self.length = 0
+        self.nodes = [
+            self._node_cases(variable, np.flatnonzero(counted[variable.name][self.members])) for variable in nodes
+        ]
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The names of the values that the potentials depend on."""
+        near = {name for cases in self.nodes for name in (cases.variable.name, *cases.variable.parents)}
+        gaps = [gap_name(name) for cases in self.peers for name in cases.sampled]
+        return [parameter.name for parameter in self.model.parameters if parameter.name in near] + gaps
+
+    @cached_property
+    def completions(self) -> Completions:
+        """The sum over the enumerated cells."""
+        return plan_completions(self.codes, self.sizes, self.factors, self.length, self.weights, self.enumerated)
+
+    def at_cases(
+        self,
+        scope: Scope,
+        filled: Mapping[str, Any],
+        hold: Callable[[str, np.ndarray], Any] = lambda name, array: array,
+    ) -> Iterator[tuple[NodeCases, Scope, Any]]:
+        """Each node's cases, the scope there, and the node's own value.
+
+        `filled` holds the sampled nodes by row, and `hold` turns an array into what the scope computes with.
+        """
+        for cases in self.nodes:
+            variable = cases.variable
+            read = [name for name in self.sampled if name in (variable.name, *variable.reads)]
+            given = {name: hold(name, values) for name, values in cases.given.items()}
+            given |= {name: filled[name][..., hold(name, cases.rows)] for name in read}
+            there = scope.moved(self.plate, self.members[cases.rows], given, 1)
+            yield cases, there, there.codes(variable.name) if variable.finite else there.numbers(variable.name)
+
+    def log_potentials(self, values: Values, draws: int) -> np.ndarray:
+        """(draws, potentials), from parameters and sampled gaps that have the draws as their first axis."""
+        filled = {name: self.with_gaps(name, values[gap_name(name)]) for name in self.sampled}
+        pieces = [
+            np.broadcast_to(
+                cases.variable.distribution.log_density(value, there.arguments(cases.variable)) + cases.log_widths,
+                (draws, len(cases.rows)),
+            )
+            for cases, there, value in self.at_cases(
+                FilledScope(self.model, with_group_gaps(self.peers, values)), filled
+            )
+        ]
+        return np.nan_to_num(np.concatenate(pieces, axis=1), nan=-np.inf, neginf=-np.inf)
+
+    def each_draw(self, values: Values, draws: int) -> Iterator[np.ndarray]:
+        """The log potentials of one draw after another."""
+        step = max(1, _CASES_AT_ONCE // max(self.length, len(self.members)))
+        for first in range(0, draws, step):
+            some = {name: values[name][first : first + step] for name in self.needs}
+            yield from self.log_potentials(some, min(step, draws - first))
+
+    def log_likelihoods(self, values: Values, draws: int) -> np.ndarray:
+        """For each draw, the log density of these nodes with the enumerated cells summed out."""
+        return np.array([self.completions.expected_counts(logs)[0] for logs in self.each_draw(values, draws)])
+
+    def with_gaps(self, name: str, gaps: np.ndarray) -> np.ndarray:
+        """A sampled node's (draws, rows) values: its data, with the (draws, gaps) values put in."""
+        column = np.tile(self.data(name), (len(gaps), 1))
+        column[:, self.unknown[name]] = gaps
+        return column
+
+    def data(self, name: str) -> np.ndarray:
+        """A node's codes or numbers by row, with its gaps."""
+        return self.model.values(self.model.variables[name])[self.members]
+
+    def _node_cases(self, variable: Variable, rows: np.ndarray) -> NodeCases:
+        """Find a node's distinct cases, and add the factors that read them."""
+        names = [variable.name, *variable.reads]
+        family = [place for place, name in enumerate(self.enumerated) if name in names]
+        tabular = all(self._has_codes(name) for name in names)  # then one whole table serves known cells too
+        open_cells = (self.codes[np.ix_(rows, family)] < 0) | tabular
+        keys = [self._key(name)[rows] for name in names if not (tabular and name in self.enumerated)]
+        patterns, pattern_of = group_cells(open_cells)
+        all_rows, all_settings = [np.zeros(0, dtype=int)], [np.zeros((0, len(family)), dtype=int)]
+        for number, pattern in enumerate(patterns.astype(bool)):
+            alike = pattern_of == number
+            distinct, place = group_cells(stack_codes([key[alike] for key in keys], int(alike.sum())))
+            variables = tuple(np.array(family, dtype=int)[pattern].tolist())
+            width = self._checked_width(variable, variables, len(distinct))
+            starts, examples = np.full(len(self.members), ABSENT), np.empty(len(distinct), dtype=int)
+            starts[rows[alike]], examples[place] = self.length + width * place, rows[alike]
+            self.factors.append(RowFactor(variables, starts))
+            self.length += width * len(distinct)
+            settings = np.full((width, len(family)), -1)
+            settings[:, pattern] = all_cells([self.sizes[v] for v in variables])
+            all_rows.append(np.repeat(examples, width))
+            all_settings.append(np.tile(settings, (len(distinct), 1)))
+        return self._with_values(variable, np.concatenate(all_rows), family, np.concatenate(all_settings))
+
+    def _with_values(self, variable: Variable, rows: np.ndarray, family: list[int], settings: np.ndarray) -> NodeCases:
+        given, log_widths = {}, np.zeros(len(rows))
+        for place, codes in zip(family, settings.T, strict=True):
+            name = self.enumerated[place]
+            grid = self.grids.get(name)
+            given[name] = np.where(codes < 0, self.data(name)[rows], codes if grid is None else grid.values[codes])
+            if grid is not None and name == variable.name:
+                log_widths = np.where(codes < 0, 0, grid.log_widths[codes])
+        return NodeCases(variable, rows, given, log_widths)
+
+    def _has_codes(self, name: str) -> bool:
+        variable = self.model.variables.get(name)
+        return variable.finite if variable else name in self.model.axes or name == self.plate
+
+    def _key(self, name: str) -> np.ndarray:
+        """For each row, a code that is the same where the name has the same value."""
+        variable = self.model.variables.get(name)
+        if self._has_codes(name):
+            return self.model.codes(self.plate, name)[self.members]
+        if variable is not None and (variable.is_parameter or variable.plate != self.plate):
+            return self.model.codes(self.plate, str(variable.plate))[self.members]
+        key = np.unique(self.model.numbers(self.plate, name)[self.members], return_inverse=True)[1]
+        return np.where(self.unknown[name], -1 - np.arange(len(key)), key) if name in self.sampled else key
+
+    def _checked_width(self, variable: Variable, variables: Sequence[int], count: int) -> int:
+        width = math.prod(self.sizes[v] for v in variables)
+        if self.length + width * count > MOST_CASES:
+            raise LimitError(
+                f"Summing out {listing(self.enumerated[v] for v in variables)} needs the density of {variable.name!r} "
+                f"at {width * count:,} cases, and the limit is {MOST_CASES:,} in all. Give it fewer parents with gaps."
+            )
+        return width
+
+
+def _rows(model: Model, plate: str, sampled: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The member behind each row, and the row's weight."""
+    members, weights = np.arange(model.size(plate)), model.plates[plate].weights
+    if weights is None:
+        return members, np.ones(len(members))
+    copies = np.ones(len(members), dtype=np.int64)
+    for name, mask in sampled.items():
+        if (bad := mask & (weights != np.round(weights))).any():
+            raise DataError(
+                f"{name!r} is missing in {model.plates[plate].table[name].where(bad)}, whose weight is not a whole "
+                "number. Each copy of a row has its own missing number, so the weight has to count rows."
+            )
+        copies[mask] = np.clip(weights[mask], 1, MOST_CASES)
+    if copies.sum() > MOST_CASES:
+        raise LimitError(f"The weighted rows have more than {MOST_CASES:,} missing numbers to sample, the limit.")
+    return np.repeat(members, copies), np.repeat(weights / copies, copies)
+
+
+def cases_of(model: Model, tangles: Sequence[Tangle], grids: Mapping[str, Grid]) -> tuple[Cases, ...]:
+    """The cases of some tangles, by plate."""
+    plates = dict.fromkeys(str(model.variables[name].plate) for tangle in tangles for name in tangle.counted)
+    found = [Cases(model, plate, tangles, grids) for plate in plates]
+    for cases in found:
+        cases.peers = found
+    return tuple(found)
+
+
+def with_group_gaps(all_cases: Sequence[Cases], values: Values) -> Values:
+    """The values, and under each sampled node's own name its (draws, members) numbers, for a `FilledScope`."""
+    filled = {
+        name: cases.with_gaps(name, values[gap_name(name)])
+        for cases in all_cases
+        for name in cases.sampled
+        if cases.one_row_each
+    }
+    return ChainMap(filled, values)  # type: ignore[arg-type]
+
+
+class FilledScope(Scope):
+    """A scope that reads an observed node from the values, if it is there, and not from the data."""
+
+    def data_numbers(self, name: str) -> Any:
+        if name not in self.values:
+            return super().data_numbers(name)
+        variable = self.model.variables[name]
+        return self.gather(variable, [self.codes(str(variable.plate))])

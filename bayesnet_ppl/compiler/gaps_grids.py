@@ -1,0 +1,102 @@
+"""Grids on which unknown numbers are summed: all the values of a count, or evenly spaced ones for an integral.
+
+The trapezoid rule converges exponentially for a smooth integrand that dies away at both ends, so a grid is trusted
+once one that is wider and finer gives the same likelihood.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit, logit
+
+from bayesnet_ppl.compiler.gaps import Tangle
+from bayesnet_ppl.compiler.gaps_cases import Cases, Grid, cases_of
+from bayesnet_ppl.compiler.gaps_tables import require_possible
+from bayesnet_ppl.errors import LimitError, listing
+from bayesnet_ppl.families.family import INSIDE_UNIT, REAL
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.scope import Scope, Values
+
+GRID_TOLERANCE = 1e-3
+"""The most by which a better grid may change the log likelihood."""
+
+_LEVELS = 5
+_CHECKED_DRAWS = 20
+
+
+def grids_for(model: Model, tangles: Sequence[Tangle], level: int = 0, continuous: bool = False) -> dict[str, Grid]:
+    """Grids for the counts with unknown cells, and if asked for the continuous nodes. Each level is wider and finer."""
+    unknown = [model.variables[name] for tangle in tangles for name in tangle.unknown]
+    counts = {v.name: _count_grid(model, v, level) for v in unknown if v.distribution.discrete and not v.finite}
+    return counts | {v.name: _even_grid(model, v, level) for v in unknown if continuous and not v.distribution.discrete}
+
+
+def _count_grid(model: Model, variable: Variable, level: int) -> Grid:
+    if "n" in variable.arguments:
+        most = np.nanmax(Scope(model, {}, variable.plate).evaluate(variable.arguments["n"]))
+    else:
+        largest = np.nanmax(model.values(variable), initial=0)
+        most = (1.5 * largest + 6 * np.sqrt(largest) + 20) * 2**level
+    if most > 100_000:
+        raise LimitError(f"The gaps in {variable.name!r} are counts too large to sum over. Model it as continuous.")
+    return Grid(np.arange(int(most) + 1.0), np.zeros(int(most) + 1))
+
+
+def _even_grid(model: Model, variable: Variable, level: int) -> Grid:
+    """Even on the whole line: in x, in log x or in logit x, as the support has it."""
+    support, seen = variable.distribution.support, model.values(variable)
+    with np.errstate(divide="ignore"):
+        line = seen if support is REAL else logit(seen) if support is INSIDE_UNIT else np.log(seen)
+    line = line[np.isfinite(line)] if np.isfinite(line).any() else np.zeros(1)
+    margin = (line.std() or 1.0) * 3 * 1.4**level
+    points, step = np.linspace(line.min() - margin, line.max() + margin, 40 * 2**level, retstep=True)
+    if support is REAL:
+        return Grid(points, np.full(len(points), np.log(step)))
+    if support is INSIDE_UNIT:
+        return Grid(expit(points), np.log(step) + log_expit(points) + log_expit(-points))
+    return Grid(np.exp(points), np.log(step) + points)
+
+
+def grid_error(one: Sequence[Cases], other: Sequence[Cases], values: Values, draws: int) -> float:
+    """The largest difference between the log likelihoods on two sets of grids."""
+    first, second = (sum(cases.log_likelihoods(values, draws) for cases in either) for either in (one, other))
+    return float(np.max(np.abs(first - second)))
+
+
+def check_draws(model: Model, tangles: Sequence[Tangle], all_cases: Sequence[Cases], values: Values) -> None:
+    """Refuse a posterior under which a row is impossible, or a missing count could well lie beyond its grid."""
+    some = {name: draws[:: -(-len(draws) // _CHECKED_DRAWS)] for name, draws in values.items()}
+    count = len(next(iter(some.values())))
+    for cases in all_cases:
+        require_possible(cases, next(cases.each_draw(some, 1)))
+    if unbounded := [n for cases in all_cases for n in cases.grids if "n" not in model.variables[n].arguments]:
+        wider = cases_of(model, tangles, grids_for(model, tangles, level=1))
+        if grid_error(all_cases, wider, some, count) > GRID_TOLERANCE:
+            raise LimitError(
+                f"The missing counts of {listing(unbounded)} may be far larger than any that was observed, too large "
+                "to sum over. Give the rate a more informative prior, or model the column as continuous."
+            )
+
+
+def integrating[Result](model: Model, block: Any, solve: Callable[[Any], Result]) -> Result:
+    """`solve(block)`, with the block's continuous gaps integrated out on grids that are fine enough at its answer.
+
+    The answer has `values`, which hold one draw.
+    """
+    numbers = [name for tangle in block.tangles for name in tangle.unknown if not model.variables[name].finite]
+    if not numbers:
+        return solve(block)
+    if shared := [name for name in numbers if not model.variables[name].per_row]:
+        raise LimitError(f"The gaps in {listing(shared)} are shared by rows, so only fit() can integrate over them.")
+    cases = cases_of(model, block.tangles, grids_for(model, block.tangles, 0, continuous=True))
+    for level in range(1, _LEVELS + 1):
+        result = solve(replace(block, cases=cases))
+        finer = cases_of(model, block.tangles, grids_for(model, block.tangles, level, continuous=True))
+        if grid_error(cases, finer, result.values, 1) < GRID_TOLERANCE:  # type: ignore[attr-defined]
+            return result
+        cases = finer
+    raise LimitError(f"The gaps in {listing(numbers)} could not be integrated out accurately. fit() samples them.")

@@ -1,0 +1,76 @@
+"""The Gibbs route: from a block of tables with gaps to labelled draws and their diagnostics."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.errors import listing
+from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
+from bayesnet_ppl.inference.gibbs import sample_tables
+from bayesnet_ppl.inference.hidden import Relabelling, aligned, hidden_nodes, label_notes, relabellings
+from bayesnet_ppl.inference.samples import Samples, Settings
+from bayesnet_ppl.inference.seeds import generator
+from bayesnet_ppl.model.model import Model
+
+RESTARTS, HIDDEN_RESTARTS = 4, 20
+
+
+def sample_gibbs(model: Model, block: Block, settings: Settings) -> Samples:
+    """Draws of the parameters of one block."""
+    assert block.tables is not None
+    tables, reader = block.tables, _Reader(model, block, settings)
+    run = sample_tables(
+        tables.rows,
+        tables.layout,
+        tables.prior + tables.other_counts,
+        generator(settings.seed, "gibbs", min(variable.name for variable in block.parameters)),
+        settings.draws,
+        settings.chains,
+        HIDDEN_RESTARTS if hidden_nodes(model, block) else RESTARTS,
+        reader.relabel,
+        reader.accept,
+        settings.progress,
+    )
+    notes = label_notes(model, block, reader.symmetries or ())
+    if run.thin > 1:
+        names = listing((variable.name for variable in block.parameters), 4, quote=False)
+        notes += (f"Gibbs kept one sweep in {run.thin:,} for {names}, since successive sweeps were much alike.",)
+    return Samples(reader.values(run.draws), {}, replace(reader.diagnostics(run.draws), notes=notes))
+
+
+class _Reader:
+    """Reads the sampler's flat (chains, draws, cells) tables as parameters."""
+
+    def __init__(self, model: Model, block: Block, settings: Settings) -> None:
+        assert block.tables is not None
+        self._model, self._block, self._tables, self._settings = model, block, block.tables, settings
+        self._judged: tuple[np.ndarray, Diagnostics] | None = None
+        self.symmetries: list[Relabelling] | None = None
+
+    def values(self, kept: np.ndarray) -> dict[str, np.ndarray]:
+        """A state that the prior allows stays possible."""
+        values = self._tables.values(np.maximum(kept.reshape(self._settings.total, -1), 1e-300))
+        below_one = np.nextafter(1.0, 0.0)
+        return {
+            v.name: values[v.name] if v.event else np.minimum(values[v.name], below_one) for v in self._block.parameters
+        }
+
+    def relabel(self, kept: np.ndarray) -> np.ndarray:
+        self._judged = None
+        if self.symmetries is None:
+            self.symmetries = relabellings(self._model, self._block, self.values(kept))
+        if not self.symmetries:
+            return kept
+        return self._tables.flat(aligned(self.values(kept), self.symmetries)).reshape(kept.shape)
+
+    def accept(self, kept: np.ndarray) -> bool:
+        """With too few draws asked for, no thinning would pass the checks."""
+        return self._settings.total < 2.5 * LEAST_ESS or self.diagnostics(kept).ok
+
+    def diagnostics(self, kept: np.ndarray) -> Diagnostics:
+        if self._judged is None or self._judged[0] is not kept:
+            self._judged = (kept, diagnose(self.values(kept), self._settings.chains))
+        return self._judged[1]
