@@ -20,7 +20,7 @@ from bayesnet_ppl.structure.summation import GraphSums
 
 type Compel = Callable[[Dag], Dag]
 
-_LISTED_NODES = 5
+_LISTED_NODES, _MOST_LISTED = 5, 1000
 _NEGLIGIBLE = 1e-10
 
 
@@ -49,6 +49,7 @@ class Summed:
     space: Space
     sums: GraphSums
     draws: int
+    chains: int
     seed: int
     method = "exact"
     check = ()
@@ -84,14 +85,14 @@ class Summed:
 
     @cached_property
     def mixture(self) -> Mixture:
-        """Every graph that matters if they are no more than the draws, and else independent draws."""
+        """Every graph that matters if they are few, and else independent draws."""
         if (n := len(self.space)) <= _LISTED_NODES:
             graphs = list(all_dags(as_sets(self.space.allowed), as_sets(self.space.required)))
             shares = np.exp(self.values[range(n), graphs].sum(axis=1) - self.sums.log_total)
-            if len(kept := np.flatnonzero(shares > _NEGLIGIBLE / len(graphs))) <= max(self.draws, 1000):
+            if len(kept := np.flatnonzero(shares > _NEGLIGIBLE / len(graphs))) <= _MOST_LISTED:
                 return Mixture([graphs[place] for place in kept], shares[kept])
-        drawn = self.sums.sample(self.draws, generator(self.seed, "graphs"))
-        return Mixture(list(map(tuple, drawn.tolist())), None, 4)
+        drawn = self.sums.sample(self.draws * self.chains, generator(self.seed, "graphs"))
+        return Mixture(list(map(tuple, drawn.tolist())), None, self.chains)
 
     def _value(self, dag: Dag) -> float:
         return float(self.values[range(len(dag)), dag].sum())

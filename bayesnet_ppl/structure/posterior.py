@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.report import Facts, Report, Reported
 from bayesnet_ppl.errors import ConvergenceWarning, DataError, MethodError, check_choice, check_count, notify
 from bayesnet_ppl.inference.seeds import Seed, entropy, generator
+from bayesnet_ppl.results.answer import Answer
 from bayesnet_ppl.structure.constraints import Arcs, Constraints, GraphPrior
 from bayesnet_ppl.structure.methods import check_exact, is_little_work
 from bayesnet_ppl.structure.objective import Objective
@@ -98,6 +99,27 @@ class StructurePosterior(Reported):
             columns["cpdag"] = [problem.cpdag(each.dag) for each in ranked]
         return pd.DataFrame(columns, index=pd.RangeIndex(1, len(ranked) + 1, name="rank"))
 
+    def query(
+        self,
+        target: str | Sequence[str],
+        given: Mapping[str, Any] | None = None,
+        do: Mapping[str, Any] | None = None,
+        soft: Mapping[str, Any] | None = None,
+        *,
+        seed: Seed = None,
+        progress: bool | None = None,
+    ) -> Answer:
+        """As `Posterior.query`, averaged over graphs as well as parameters. Intervals cover the doubt about both.
+
+        >>> graphs = structure_posterior({"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 0, 1, 1, 1]})
+        >>> [round(float(graphs.query("b", **{how: {"a": 1}}).probability[1]), 3) for how in ("given", "do")]
+        [0.921, 0.711]
+        """
+        from bayesnet_ppl.structure.averaging import averaged_query
+
+        seed = self._seed if seed is None else entropy(seed)
+        return averaged_query(self._problem, self._ensemble.mixture, target, (given, do, soft), seed, progress)
+
     def _by_arc(self, matrix: np.ndarray) -> pd.DataFrame:
         names, nodes = self._problem.seen.names, list(self._problem.nodes)
         frame = pd.DataFrame(matrix.T, pd.Index(names, name="parent"), pd.Index(names, name="child"))
@@ -114,7 +136,11 @@ class StructurePosterior(Reported):
         facts += [("problem", text) for text in check.problems]
         shown = pairs.round(3).sort_values(["joined", "probability"], ascending=False)[:_SHOWN_ARCS]
         more = [f"and {len(pairs) - len(shown)} more pairs; see .edge_probabilities"] * (len(pairs) > len(shown))
-        table = shown if len(shown) else "No two nodes are joined with a probability of 1% or more."
+        table = (
+            shown.rename_axis(["parent", "child"]).reset_index()
+            if len(shown)
+            else "No two nodes are joined with a probability of 1% or more."
+        )
         return Report([f"Posterior over the DAGs on {len(arcs)} nodes", Facts(facts), table, *more])
 
 
@@ -186,9 +212,7 @@ def _sum(objective: Objective, draws: int, chains: int, seed: int, advance: Call
     from bayesnet_ppl.structure.summation import GraphSums
 
     values = family_table(objective, lambda done: advance(done / 2))
-    return Summed(
-        values, objective.space, GraphSums(values, lambda done: advance((1 + done) / 2)), draws * chains, seed
-    )
+    return Summed(values, objective.space, GraphSums(values, lambda done: advance((1 + done) / 2)), draws, chains, seed)
 
 
 def _sample(objective: Objective, draws: int, chains: int, seed: int, advance: Callable[[float], None]) -> Sampled:

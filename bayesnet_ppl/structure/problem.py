@@ -11,7 +11,9 @@ import numpy as np
 
 from bayesnet_ppl.data.interventions import Interventions
 from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, MethodError, SpecError, listing
+from bayesnet_ppl.results.posterior import Posterior, fit
 from bayesnet_ppl.spec import Network
 from bayesnet_ppl.spec.statements import Node, Statements
 from bayesnet_ppl.structure.constraints import Constraints
@@ -35,6 +37,7 @@ class Problem:
     seen: Observations
     rule: Rule
     space: Space
+    fit_options: Mapping[str, Any]
 
     @classmethod
     def of(
@@ -59,7 +62,9 @@ class Problem:
         rule = rule_of(score, seen)
         if rule.function is None:
             refuse_collinear(seen)
-        return cls((*columns, *declared), declared, seen, rule, constraints.space(seen, rule.function is not None))
+        space, rows = constraints.space(seen, rule.function is not None), table if isinstance(table, Table) else data
+        options = {"data": rows, "weights": weights, "interventions": interventions}
+        return cls((*columns, *declared), declared, seen, rule, space, options)
 
     @property
     def start(self) -> Dag:
@@ -71,15 +76,21 @@ class Problem:
         if self.rule.function or self.seen.continuous:
             check_scored(self.rule, self.seen, self.start, local_scores(self.rule, self.seen, self.start))
 
-    def network(self, dag: Dag) -> Network:
-        """The graph as a network whose own evidence is the score, where there is such a prior."""
+    def fit(self, dag: Dag, nodes: int, draws: int, seed: int) -> Posterior:
+        """The posterior of a graph's parameters, for at least this set of nodes, which holds every arc."""
+        network = self.network(dag, nodes if self.fit_options["interventions"] is None else -1)
+        return fit(network, draws=draws, chains=1, seed=seed, progress=False, **self.fit_options)
+
+    def network(self, dag: Dag, nodes: int = -1) -> Network:
+        """The graph as a network whose own evidence is the score, where there is such a prior. -1 is every node."""
         spec = Statements(prior=self.rule.prior, hidden=list(self.hidden))
-        for name in self.nodes:
+        names = {name for node, name in enumerate(self.seen.names) if nodes >> node & 1}
+        for name in filter(names.__contains__, self.nodes):
             spec.add_node(Node(name))
         for parent, child in named_arcs(self.seen.names, dag):
             spec.add_arrow(parent, child)
         for name, labels in zip(self.seen.names, self.seen.states, strict=False):
-            if name in self.hidden or not self.seen.table[name].is_discrete:
+            if name in self.hidden or (name in names and len(labels) == 1 and not self.seen.table[name].is_discrete):
                 spec.declare(name, labels)
         return Network(spec)
 

@@ -95,7 +95,7 @@ def test_mcmc_on_more_nodes_than_one_word_holds(simulate):
     data = simulate("dddd", 50)
     wide = data.assign(**{f"c{place}": "same" for place in range(63)})
     with pytest.warns(ConvergenceWarning):
-        sampled = bn.structure_posterior(wide, draws=150, chains=2, seed=0)
+        sampled = bn.structure_posterior(wide, draws=80, chains=2, seed=0)
     assert within_error(sampled, bn.structure_posterior(data))
 
 

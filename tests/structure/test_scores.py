@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -154,3 +156,11 @@ LINE = {"x": [0.5, 1.5, 2.5, 4.0], "y": [1.5, 3.5, 5.5, 8.5], "a": list("uuvv"),
 def test_refusals(net, score, error, words):
     with pytest.raises(error, match=words):
         bn.score(net, LINE, score)
+
+
+def test_scoring_one_graph_loads_no_compiler():
+    script = (
+        "import sys, bayesnet_ppl as bn; bn.score('a -> b', {'a': [0, 1], 'b': [0, 1]}, 'bdeu'); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numba", "pymc"} & set(loaded)

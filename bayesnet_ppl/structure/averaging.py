@@ -1,0 +1,161 @@
+"""Queries averaged over graphs: P(X | e, D) = sum_G P(G | D) P(X, e | G, D) / sum_G P(G | D) P(e | G, D).
+
+Only the ancestors of the targets and of the evidence matter, so graphs that agree there are fitted once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.errors import MethodError, notify
+from bayesnet_ppl.inference.seeds import generator
+from bayesnet_ppl.prediction.conditional import EXACT, Conditional
+from bayesnet_ppl.prediction.reading import as_mapping
+from bayesnet_ppl.results.answer import Answer
+from bayesnet_ppl.results.fitted import predictor_of
+from bayesnet_ppl.results.questions import LEAST_EFFECTIVE, Question
+from bayesnet_ppl.structure.chains import standard_error
+from bayesnet_ppl.structure.dags import Dag, ancestors
+from bayesnet_ppl.structure.ensembles import Mixture
+from bayesnet_ppl.structure.problem import Problem
+
+_MOST_FITS = 400  # past this many different graphs, draws are thinned
+_DRAWS, _FEWEST_DRAWS = 4000, 50  # of the parameters: in all, and for any one graph
+
+
+@dataclass(frozen=True)
+class _Averaged(Conditional):
+    """The pieces of every graph as the parts of one draw, with errors that know where they came from."""
+
+    how: str
+    size: float
+    errors: tuple[np.ndarray, np.ndarray]
+
+    @property
+    def method(self) -> str:
+        return self.how
+
+    def effective_size(self) -> np.ndarray:
+        return np.array([self.size])
+
+    def probability(self) -> tuple[np.ndarray, np.ndarray]:
+        return super().probability()[0], self.errors[0][None]
+
+    def means(self) -> tuple[np.ndarray, np.ndarray]:
+        return super().means()[0], self.errors[1][None]
+
+
+def averaged_query(
+    problem: Problem, mixture: Mixture, target: Any, conditions: Sequence[Any], seed: int, progress: bool | None
+) -> Answer:
+    """`conditions` are `given`, `do` and `soft`."""
+    given, do, soft = (as_mapping(*each) for each in zip(("given", "do", "soft"), conditions, strict=True))
+    _check_closed(problem, mixture)
+    whole = Question.read(predictor_of(problem.fit(problem.start, -1, 1, seed)), target, given, do, soft, seed)
+    asked, cut = (_nodes(problem, names) for names in ([*whole.targets, *given, *soft], do))
+    graphs, trace = _relevant(mixture, asked, cut)
+    shares = np.bincount(trace.ravel(), mixture.probabilities)
+    shares = shares / shares.sum()
+    draws = np.diff(np.round(np.append(0, shares.cumsum()) * _DRAWS)).astype(int)
+    questions, found = [], []
+    with progress_bar("Averaging over graphs", len(graphs), progress if len(graphs) > 20 else False) as advance:
+        for dag, count, own in zip(
+            graphs, draws, generator(seed, "fits").integers(2**62, size=len(graphs)), strict=True
+        ):
+            nodes = int(np.bitwise_or.reduce(np.array([asked, cut, *dag], dtype=object)))
+            posterior = problem.fit(dag, nodes, max(int(count), _FEWEST_DRAWS), int(own))
+            questions.append(Question.read(predictor_of(posterior), target, given, do, soft, int(own)))
+            found.append(questions[-1].solve(whole.targets))
+            advance(len(found))
+
+    def by_draw() -> np.ndarray:
+        pairs = [(question, count) for question, count in zip(questions, draws, strict=True) if count]
+        rows = [question.solve(whole.targets, by_draw=True).by_draw()[:count] for question, count in pairs]
+        return generator(seed, "order").permutation(np.concatenate(rows))
+
+    overall = _combine(found, shares, trace if mixture.probabilities is None else None)
+    title = f"P({', '.join(whole.targets)}{' | ' * bool(whole.conditions)}{whole.conditions}), averaged over graphs"
+    if overall.size < LEAST_EFFECTIVE:
+        notify(f"{title}, rests on only {overall.size:.0f} effective draws. Raise draws=, or give less evidence.")
+    states = {name: whole.predictor.row.states(name) for name in whole.targets}
+    return Answer(title, states, overall, by_draw, seed=seed)
+
+
+def _check_closed(problem: Problem, mixture: Mixture) -> None:
+    """Only a user's own score lets these through."""
+    first = len(problem.seen.states)
+    if problem.seen.with_gaps or any(parents >> first for dag in mixture.graphs for parents in dag[:first]):
+        raise MethodError(
+            "Averaging needs every graph in closed form: no gaps, and no discrete node with a continuous parent. "
+            "Fit the networks of top() instead."
+        )
+
+
+def _nodes(problem: Problem, names: Any) -> int:
+    return sum(1 << node for node, name in enumerate(problem.seen.names) if name in names)
+
+
+def _relevant(mixture: Mixture, asked: int, cut: int) -> tuple[list[Dag], np.ndarray]:
+    """The different graphs on the nodes that matter, and by chain and draw which of them each graph is."""
+
+    def pruned(dag: Dag) -> Dag:
+        dag, nodes = tuple(0 if cut >> node & 1 else parents for node, parents in enumerate(dag)), asked
+        for node, above in enumerate(ancestors(dag)):
+            nodes |= above if asked >> node & 1 else 0
+        return tuple(parents if nodes >> node & 1 else 0 for node, parents in enumerate(dag))
+
+    numbers: dict[Dag, int] = {}
+    trace = np.reshape([numbers.setdefault(pruned(dag), len(numbers)) for dag in mixture.graphs], (mixture.chains, -1))
+    step = 1
+    while mixture.probabilities is None and len(np.unique(trace[:, ::step])) > max(_MOST_FITS, 20 * mixture.chains):
+        step += 1
+    kept, places = np.unique(trace[:, ::step], return_inverse=True)
+    graphs = list(numbers)
+    return [graphs[number] for number in kept], places
+
+
+def _combine(found: list[Conditional], shares: np.ndarray, trace: np.ndarray | None) -> _Averaged:
+    """`trace` says which graph each draw is; it is None if the shares are exact."""
+    logs = np.array([each.log_probability[0] for each in found])
+    likelihoods = np.exp(logs - logs.max())
+    likelihoods /= shares @ likelihoods
+    weights = shares * likelihoods
+
+    def error(estimates: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """From the draws of each graph's parameters, and by the delta method from the draws of the graphs."""
+        values, errors = (np.concatenate(part) for part in zip(*estimates, strict=True))
+        offsets = values - weights @ values
+        variance = weights**2 @ (errors**2 + doubts[:, None] * offsets**2)
+        return np.sqrt(
+            variance if trace is None else variance + standard_error((likelihoods[:, None] * offsets)[trace]) ** 2
+        )
+
+    sizes = np.array([np.inf if each.method == EXACT else each.effective_size()[0] for each in found])
+    doubts = (1 / sizes - [1 / each.log_evidence.size for each in found]).clip(0)  # the relative variance of P(e | G)
+    spread = weights**2 @ (1 / sizes) + (0 if trace is None else (likelihoods[trace] ** 2).sum() / trace.size**2)
+    how = f"the average over {trace.size:,} drawn graphs" if trace is not None else "the sum over all graphs"
+    joint = _side_by_side([weight * each.shares for weight, each in zip(weights, found, strict=True)])
+    mean = root = None
+    errors = error([each.probability() for each in found]), np.zeros(0)
+    if (first := found[0].mean) is not None:
+        width, errors = first.shape[-1], (errors[0], error([each.means() for each in found]))
+        point = 1e-100 * np.eye(width)  # the root of a target that was sampled
+        mean = _side_by_side([_spread(each, each.mean, width) for each in found])
+        root = _side_by_side([_spread(each, point if each.root is None else each.root, width, width) for each in found])
+    size = 1 / spread if spread else np.inf
+    return _Averaged(np.zeros((1, 1, 1)), joint, mean, root, False, how if spread else EXACT, size, errors)
+
+
+def _spread(found: Conditional, array: Any, *tail: int) -> np.ndarray:
+    return np.broadcast_to(array, (*found.shares.shape, *tail))
+
+
+def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
+    """From several (1, draws, samples, states, parts, ...) to one (1, 1, 1, states, all parts, ...)."""
+    flat = [np.moveaxis(array, 3, 0).reshape(array.shape[3], -1, *array.shape[5:]) for array in arrays]
+    return np.concatenate(flat, axis=1)[None, None, None]
