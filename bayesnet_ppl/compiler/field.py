@@ -28,18 +28,25 @@ from bayesnet_ppl.spec.statements import Node, Statements
 MOST_CLIQUES = 100_000
 
 
-def bind_field(statements: Statements, data: Dataset, pseudo: bool = False) -> FieldModel:
-    """The model under the network's own prior: by default hyper-Dirichlet if it is decomposable, else Normal."""
+def as_equivalent_dag(statements: Statements, pseudo: bool = False, check: bool = True) -> bool:
+    """Whether the prior is hyper-Dirichlet, which is the default if the graph is decomposable."""
     nodes, cliques = _cliques(statements)
-    parents = perfect_parents(range(len(nodes)), cliques)
-    if isinstance(statements.prior, BDeu) and (pseudo or parents is None):
+    conjugate = not pseudo and perfect_parents(range(len(nodes)), cliques) is not None
+    if check and isinstance(statements.prior, BDeu) and not conjugate:
         why = "pseudo-likelihood is not conjugate to it" if pseudo else "this graph is not decomposable"
         raise SpecError(
             f"On an undirected network BDeu stands for the hyper-Dirichlet prior, but {why}. "
             "Leave the prior out, or use LogLinear(sd)."
         )
-    if pseudo or parents is None or isinstance(statements.prior, LogLinear):
+    return conjugate and not isinstance(statements.prior, LogLinear)
+
+
+def bind_field(statements: Statements, data: Dataset, pseudo: bool = False) -> FieldModel:
+    """The model under the network's own prior."""
+    if not as_equivalent_dag(statements, pseudo):
         return bind_log_linear(statements, data, pseudo)
+    nodes, cliques = _cliques(statements)
+    parents = perfect_parents(range(len(nodes)), cliques) or {}
     prior = statements.prior or BDeu()
     dag = _bind_dag(statements, data, {nodes[v]: tuple(nodes[u] for u in us) for v, us in parents.items()}, prior)
     undirected, field = _declared(statements, dag, prior), Field(dag.sizes(nodes), cliques)

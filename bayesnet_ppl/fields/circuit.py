@@ -11,7 +11,7 @@ that touch it over its states. Each log Z follows the engine's own schedule, and
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from bayesnet_ppl.errors import LimitError
 from bayesnet_ppl.factors.schedule import schedule_for
 from bayesnet_ppl.fields.field import Field
 from bayesnet_ppl.fields.statistics import Statistics
+from bayesnet_ppl.fields.terms import Terms
 
 MOST_READS = 2**26
 
@@ -62,6 +63,17 @@ def likelihood_circuit(field: Field, statistics: Statistics, normalised: bool = 
         np.concatenate([np.zeros(0, np.int32), *writer.reads]),
         np.concatenate(writer.weights),
     )
+
+
+def log_posterior(terms: Terms, statistics: Statistics, scale: float) -> Callable[[np.ndarray], np.ndarray]:
+    """log p(data, coefficients) under Normal(0, scale) priors, as a function of (draws, coefficients)."""
+    circuit = likelihood_circuit(terms.field, statistics)
+
+    def density(draws: np.ndarray) -> np.ndarray:
+        prior = -(draws**2).sum(axis=1) / (2 * scale**2) - terms.count * np.log(2 * np.pi * scale**2) / 2
+        return prior + [circuit.evaluate(terms.design @ draw)[0] for draw in draws]
+
+    return density
 
 
 def _gaps(field: Field, incomplete: np.ndarray) -> Iterator[tuple[tuple[int, ...], list[int]]]:

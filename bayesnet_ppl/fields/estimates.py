@@ -7,7 +7,7 @@ marginals equal the data's. With gaps, the count is the expected one of EM.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import xlogy
@@ -56,6 +56,21 @@ def maximum_likelihood(field: Field, statistics: Statistics) -> Estimate:
         counts = expected(start)[1]
         start = _match(field, counts, statistics.total, start).log_potentials
     return _climb(field, expected, counts, statistics.total, start)
+
+
+def log_likelihood(field: Field, statistics: Statistics, log_potentials: np.ndarray) -> float:
+    """The log probability of the observed cells."""
+    unnormalised = _expected_counts(field, statistics)(log_potentials)[0]
+    return unnormalised - statistics.total * float(field.log_partition(log_potentials[:, None])[0])
+
+
+def dirichlet_mode(field: Field, statistics: Statistics, ess: float) -> Estimate:
+    """The mode, in the log-linear parameters, under a hyper-Dirichlet prior: the MLE with `ess` uniform rows added."""
+    imaginary = np.concatenate([np.full(n, ess / n) for n in (span.stop - span.start for span in field.spans)])
+    found = maximum_likelihood(
+        field, replace(statistics, counts=statistics.counts + imaginary, total=statistics.total + ess)
+    )
+    return replace(found, log_likelihood=log_likelihood(field, statistics, found.log_potentials))
 
 
 def posterior_mode(terms: Terms, statistics: Statistics, scale: float) -> tuple[np.ndarray, Estimate]:

@@ -16,6 +16,11 @@ from bayesnet_ppl.spec import Network
 
 PSEUDO = "pseudo-likelihood"
 APPROXIMATION = "pseudo-likelihood (approximation)"
+APPROXIMATE = "This rests on a pseudo-likelihood fit, which is an approximation."
+NO_DO = (
+    "do= needs arrows: an undirected network says which nodes depend on each other, but not which are causes, so "
+    "setting a node by hand has no meaning in it. Use given= to observe the node, or fit a directed network."
+)
 POTENTIALS = ""
 """The key, among a point estimate's values, of (1, cells) log potentials. They may be -inf, where θ has no value."""
 
@@ -64,3 +69,8 @@ class LogLinearModel(FieldModel):
     def log_potentials(self, values: Values) -> np.ndarray:
         """The (cells, draws) log potentials."""
         return values[POTENTIALS].T if POTENTIALS in values else self.terms.design @ values[self.theta].T
+
+
+def is_approximate(model: Model) -> bool:
+    """Whether a model is fitted by pseudo-likelihood."""
+    return isinstance(model, LogLinearModel) and model.pseudo

@@ -1,0 +1,194 @@
+"""Questions to a log-linear field: its potentials, cut down by the evidence, go to the elimination engine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesnet_ppl.errors import LimitError, listing, notify
+from bayesnet_ppl.factors.elimination import eliminate, sample
+from bayesnet_ppl.factors.factor import Factor
+from bayesnet_ppl.factors.schedule import Cost, schedule_for
+from bayesnet_ppl.model.field import APPROXIMATE, LogLinearModel
+from bayesnet_ppl.model.model import MOST_CELLS, Model
+from bayesnet_ppl.model.scope import Values
+from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.conditional import Conditional
+from bayesnet_ppl.prediction.engine import MOST_WORK, Predictor, Request
+from bayesnet_ppl.prediction.tables import evidence_factors
+
+_CHUNK = 4_000_000  # rows × draws × cells handled at a time
+_PLANNING = 10_000  # the cells that could be visited in the time that it takes to plan for one clique
+
+
+def predictor_for(
+    model: Model,
+    values: Values,
+    count: int,
+    means: Mapping[str, Callable[[], Any]] | None = None,
+    efficiency: float = 1.0,
+) -> Predictor:
+    """The predictor that suits a model."""
+    kind = FieldPredictor if isinstance(model, LogLinearModel) else Predictor
+    return kind(model, values, count, means, efficiency)
+
+
+class FieldPredictor(Predictor):
+    """Every answer is exact for each draw.
+
+    If the field is too wide for Z, which only a pseudo-likelihood fit can be, the probability of the evidence is
+    unknown. Then the draws count equally, and only the unknown nodes connected to the targets are summed over.
+    """
+
+    model: LogLinearModel
+    factorised = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.caveat = "; the parameters are a pseudo-likelihood approximation" if self.model.pseudo else ""
+        self._logs = self.model.log_potentials(self.values)
+        self._log_z: np.ndarray | None = None
+
+    def at_fitted(self, plate: str, values: Values) -> Self:
+        return self if values is self.values else type(self)(self.model, values, self.count)
+
+    def relevant(self, cases: Cases, targets: Sequence[str]) -> list[str]:
+        return list(self.model.nodes)  # no potential sums to one, so none can be left out
+
+    def averaged(self, names: Sequence[str]) -> tuple[Values, int]:
+        return self.values, self.count
+
+    def factors(self, values: Values, cases: Cases, names: Sequence[str]) -> list[Factor]:
+        return self._cut(cases, range(len(self.model.field.cliques)))
+
+    def simulate(self, cases: Cases, names: Sequence[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        chosen = rng.permutation(self.count)[: max(1, cases.size)]
+        drawn = self._sample(chosen, math.ceil(cases.size / len(chosen)), rng)
+        return {name: codes.T.ravel()[: cases.size] for name, codes in drawn.items()}
+
+    def replicate(self, cases: Cases, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return self._sample(np.arange(self.count), cases.size, rng)
+
+    def _sample(self, draws: np.ndarray, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """`size` rows under each of some draws, as (draws, size) codes."""
+        field, nodes = self.model.field, self.model.nodes
+        self._notice()
+        self._require(field.cost, len(draws), "Simulating")
+        codes = np.empty((len(nodes), len(draws), size), dtype=np.min_scalar_type(-max(field.sizes)))
+        rows = max(1, min(size, _CHUNK // len(nodes)))
+        step = max(1, _CHUNK // (rows * len(nodes)))
+        for draw in range(0, len(draws), step):
+            factors = field.factors(self._logs[:, draws[draw : draw + step]])
+            for row in range(0, size, rows):
+                for v, states in sample(factors, rng, min(rows, size - row))[0].items():
+                    codes[v, draw : draw + step, row : row + rows] = states[:, 0].T  # type: ignore[index]
+        return dict(zip(nodes, codes, strict=True))
+
+    def condition(self, cases: Cases, request: Request) -> Iterator[tuple[np.ndarray, Conditional]]:
+        self._notice()
+        if not request.targets:
+            self._require(self.model.field.cost, self.count, "The probability of a row")
+        if not cases.size:
+            return
+        patterns = list(cases.patterns(list(cases.cells)))
+        cliques, cost = self._plan(cases, request.targets)
+        together = cost.fits() and cost.work * cases.size * self.count <= _PLANNING * len(cliques) * len(patterns)
+        for rows in [np.arange(cases.size)] if together else patterns:
+            yield from self._solve_alike(rows, cases.take(rows), request.targets)
+
+    def _solve_alike(
+        self, rows: np.ndarray, cases: Cases, targets: Sequence[str]
+    ) -> Iterator[tuple[np.ndarray, Conditional]]:
+        cliques, cost = self._plan(cases, targets)
+        states = math.prod(self.model.sizes(tuple(targets)))
+        if states * self.count > MOST_CELLS:
+            raise LimitError(
+                f"The targets {listing(targets)} have {states:,} joint states, too many to hold for "
+                f"{self.count:,} draws. Ask about fewer at once, or use most_probable() or simulate()."
+            )
+        self._require(cost, self.count, "This question")
+        scopes = [self._unknown(cases, c) for c in cliques]
+        cells = states + sum(math.prod(self.model.sizes(scope)) for scope in scopes if scope)
+        names = list(dict.fromkeys([*targets, *cases.soft, *(name for scope in scopes for name in scope)]))
+        step = max(1, _CHUNK // (self.count * cells))
+        for start in range(0, cases.size, step):
+            chunk = np.arange(start, min(start + step, cases.size))
+            some = cases if len(chunk) == cases.size else cases.take(chunk)
+            factors = self._cut(some, cliques) + evidence_factors(self.row, some, names, targets)
+            joint, log_total = eliminate(factors, targets)
+            joint = np.moveaxis(joint.reshape(states, *log_total.shape), 0, -1)[:, :, None, :, None]
+            yield rows[chunk], Conditional(self._log_evidence(log_total)[..., None], joint, None, None, False)
+
+    @property
+    def _has_z(self) -> bool:
+        return _affordable(self.model.field.cost, self.count)
+
+    def _log_evidence(self, log_total: np.ndarray) -> np.ndarray:
+        if not self._has_z:
+            return np.where(log_total > -np.inf, 0.0, -np.inf)
+        if self._log_z is None:
+            self._log_z = self.model.field.log_partition(self._logs)
+        return log_total - self._log_z
+
+    def _unknown(self, cases: Cases, clique: int) -> tuple[str, ...]:
+        names = (self.model.nodes[v] for v in self.model.field.cliques[clique])
+        return tuple(name for name in names if not cases.knows(name))
+
+    def _plan(self, cases: Cases, targets: Sequence[str]) -> tuple[Sequence[int], Cost]:
+        """The cliques that matter, and the cost of summing out what they do not know."""
+        field = self.model.field
+        cliques: Sequence[int] = range(len(field.cliques)) if self._has_z else self._around(cases, targets)
+        scopes = [*(self._unknown(cases, c) for c in cliques), *((name,) for name in targets)]
+        sizes: dict[Any, int] = {name: self.model.size(name) for scope in scopes for name in scope}
+        return cliques, schedule_for(scopes, sizes, targets).cost
+
+    def _around(self, cases: Cases, targets: Sequence[str]) -> list[int]:
+        """The cliques that unknown nodes connect to the targets, and those that the rows know in full."""
+        field, nodes = self.model.field, self.model.nodes
+        reached = [nodes.index(name) for name in targets]
+        seen = set(reached)
+        for v in reached:
+            new = [u for u in field.neighbours(v) if u not in seen and not cases.knows(nodes[u])]
+            seen.update(new)
+            reached += new
+        return [c for c, clique in enumerate(field.cliques) if seen.intersection(clique) or not self._unknown(cases, c)]
+
+    def _cut(self, cases: Cases, cliques: Sequence[int]) -> list[Factor]:
+        """These potentials at the cells that every row knows. Those known in full are added up as one factor."""
+        field, nodes = self.model.field, self.model.nodes
+        known = {v: cases.cells[name] for v, name in enumerate(nodes) if cases.knows(name)}
+        factors, whole = [], []
+        for c in cliques:
+            clique, span = field.cliques[c], field.spans[c]
+            free = [v for v in clique if v not in known]
+            grid = dict(zip(free, np.indices([*field.shape(free), 1], sparse=True), strict=False))
+            states = tuple(known[v] if v in known else grid[v] for v in clique)
+            cells = span.start + np.ravel_multi_index(states, field.shape(clique))
+            if free:
+                factors.append(Factor.from_log([nodes[v] for v in free], self._logs[cells]))
+            else:
+                whole.append(cells)
+        taken = np.array(whole, dtype=np.int64).reshape(len(whole), cases.size).T.ravel()
+        bounds = np.arange(cases.size + 1) * len(whole)
+        incidence = sparse.csr_array((np.ones(len(taken)), taken, bounds), shape=(cases.size, field.cells))
+        return [*factors, Factor.from_log((), incidence @ self._logs)]
+
+    def _require(self, cost: Cost, draws: int, what: str) -> None:
+        if not _affordable(cost, draws):
+            raise LimitError(
+                f"{what} needs an exact sum over this field, which is too wide: the elimination has width {cost.width}"
+                f", for each of {draws:,} draw(s). It can still answer about a node whose neighbours are given, or "
+                "that given nodes enclose in a small region; see predict() and table()."
+            )
+
+    def _notice(self) -> None:
+        if self.model.pseudo:
+            notify(APPROXIMATE)
+
+
+def _affordable(cost: Cost, draws: int) -> bool:
+    return cost.fits() and cost.work * draws <= MOST_WORK

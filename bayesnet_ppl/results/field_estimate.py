@@ -1,0 +1,129 @@
+"""Point estimates of an undirected network."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.compiler.field import as_equivalent_dag, bind_log_linear, check_width
+from bayesnet_ppl.compiler.plan import compile
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.errors import ConvergenceWarning, DataError, check_choice, listing, notify
+from bayesnet_ppl.fields import estimates
+from bayesnet_ppl.fields.estimates import Estimate
+from bayesnet_ppl.fields.field import perfect_parents
+from bayesnet_ppl.fields.pseudo import Conditionals, maximum_pseudo_likelihood
+from bayesnet_ppl.inference.samples import Settings
+from bayesnet_ppl.inference.seeds import Seed, entropy
+from bayesnet_ppl.model.dataset import Dataset
+from bayesnet_ppl.model.field import APPROXIMATION, POTENTIALS, PSEUDO, LogLinearModel
+from bayesnet_ppl.results.point import PointEstimate
+from bayesnet_ppl.results.posterior import fit_plan, solution_of
+from bayesnet_ppl.spec import BDeu, Network
+from bayesnet_ppl.spec.network import statements_of
+
+_STAND_IN = 40.0  # in θ, a potential of zero is shown as exp(-40) times the least of the others
+
+
+def estimate_field(
+    network: Network,
+    data: Any,
+    method: str,
+    weights: str | None = None,
+    interventions: Interventions = None,
+    seed: Seed = None,
+    progress: bool | None = None,
+) -> PointEstimate | None:
+    """See `estimate`. None means that the network's equivalent DAG is to be estimated, like any other."""
+    check_choice("method", method, ("mle", "map", "mean", PSEUDO))
+    statements = statements_of(network)
+    dataset = Dataset.of(data, weights, interventions, statements.nodes)
+    conjugate = method != PSEUDO and as_equivalent_dag(statements, check=method != "mle")
+    if conjugate and (method == "mean" or (method == "mle" and statements.hidden)):
+        return None
+    if method == "mean":
+        return _mean(network, dataset, Settings(1000, 4, entropy(seed), progress))
+    model = bind_log_linear(statements, dataset, method == PSEUDO)
+    statements.states = model.undirected.states
+    model = replace(model, undirected=Network(statements))  # with the user's own prior
+    if not model.statistics.total and method != "map":
+        raise DataError("With no rows there is no maximum of the likelihood. Give data, or use method='map'.")
+    if method == PSEUDO:
+        conditionals = Conditionals.of(model.field, model.rows, model.plates[model.plate].weights)
+        found = maximum_pseudo_likelihood(conditionals, model.statistics)
+        note = f"An approximation to the MLE. The log pseudo-likelihood is {found.log_likelihood:.6f}."
+        return _point(model, found, APPROXIMATION, [note])
+    check_width(model)
+    if method == "mle":
+        return _point(model, estimates.maximum_likelihood(model.field, model.statistics), method, [_how(model)])
+    if conjugate:
+        ess = network.prior.ess if isinstance(network.prior, BDeu) else BDeu().ess
+        note = f"The mode of the hyper-Dirichlet posterior (BDeu({ess:g})) in the log-linear parameters."
+        return _point(model, estimates.dirichlet_mode(model.field, model.statistics, ess), method, [note])
+    note = f"The mode under independent Normal(0, {model.scale:g}) priors on {model.theta}."
+    return _point(model, estimates.posterior_mode(model.terms, model.statistics, model.scale)[1], method, [note])
+
+
+def _mean(network: Network, data: Dataset, settings: Settings) -> PointEstimate:
+    posterior = fit_plan(plan := compile(network, data), settings)
+    model = plan.model
+    assert isinstance(model, LogLinearModel)
+    mean = solution_of(posterior)[model.theta].mean(axis=0) * bool(model.statistics.total)
+    logs = model.terms.design @ mean
+    found = Estimate(logs, estimates.log_likelihood(model.field, model.statistics, logs))
+    return _point(model, replace(found, converged=posterior.diagnostics.ok), "mean", [])
+
+
+def _how(model: LogLinearModel) -> str:
+    if len(model.statistics.incomplete):
+        return "Gaps are assumed missing at random. Found by EM, finished by L-BFGS; other local maxima may exist."
+    if perfect_parents(range(len(model.nodes)), model.field.cliques) is not None:
+        return "In closed form, since the graph is decomposable."
+    return f"By L-BFGS with the exact Z (width {model.field.cost.width}), since the graph is not decomposable."
+
+
+def _point(model: LogLinearModel, found: Estimate, method: str, notes: list[str]) -> PointEstimate:
+    logs = found.log_potentials
+    notices = _boundary(model, found) + (_unseen(model) if method != "map" else [])
+    for notice in notices:
+        notify(notice)
+    if not found.converged and method != "mean":
+        notify(f"The estimate had not converged after {found.iterations:,} iterations.", ConvergenceWarning)
+    finite = np.where(logs > -np.inf, logs, logs[logs > -np.inf].min() - _STAND_IN)
+    return PointEstimate(
+        model,
+        {model.theta: model.terms.coefficients(finite)[None], POTENTIALS: logs[None]},
+        method,
+        log_likelihood=None if model.pseudo or not model.data.batches else found.log_likelihood,
+        converged=found.converged,
+        notes=[*notes, *notices],
+    )
+
+
+def _boundary(model: LogLinearModel, found: Estimate) -> list[str]:
+    field, empty = model.field, []
+    for clique, logs in zip(field.cliques, field.tables(found.log_potentials), strict=True):
+        for cell in np.argwhere(logs == -np.inf):
+            pairs = ((model.nodes[v], code) for v, code in zip(clique, cell, strict=True))
+            empty.append("(" + ", ".join(f"{name} = {model.labels(name)[code]}" for name, code in pairs) + ")")
+    if not empty and not found.unbounded:
+        return []
+    why = [f"the margin is empty at {listing(empty, 5, quote=False)}, which gets probability 0"] if empty else []
+    why += ["some joint states that no row shows tend to probability 0"] if found.unbounded else []
+    return [
+        f"The estimate is on the boundary: {', and '.join(why)}. Its probabilities are right, but some log-linear "
+        "parameters are unbounded, and summary() shows arbitrary large numbers for them. method='map' or fit() "
+        "keeps every state possible."
+    ]
+
+
+def _unseen(model: LogLinearModel) -> list[str]:
+    """Cliques that no row shows in full."""
+    spans = zip(model.field.cliques, model.field.spans, strict=True)
+    unseen = [[model.nodes[v] for v in c] for c, span in spans if not math.fsum(model.statistics.counts[span])]
+    if not unseen or not model.statistics.total:
+        return []
+    return [f"No row shows all of {listing(unseen, 5)}, so the data may not determine how those nodes interact."]
