@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+import base64
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import pairwise
 from typing import Self
 
 import pandas as pd
 
+from bayesnet_ppl.display.diagram import Diagram
+
 _WIDTH = 100
 _MOST_ROWS = 40
+_MOST_LINES = 12
+_MOST_OPEN = 6
+_MOST_VERTICES, _MOST_LINKS = 60, 120
+
+# Text keeps the page's own colour and greys are translucent, so one style suits light and dark themes.
+_STYLE = (
+    "<style>.bn{line-height:1.4;max-width:62em}.bn p{margin:.3em 0}"
+    ".bn summary{cursor:pointer;display:list-item}"
+    ".bn>details{border-top:1px solid #8885;margin-top:.5em;padding-top:.4em}.bn>details>summary{font-weight:600}"
+    ".bn .facts{display:grid;grid-template-columns:max-content minmax(0,1fr);gap:.15em 1em;margin:.4em 0}"
+    ".bn .facts>span{opacity:.7}"
+    "div.bn.bn pre{margin:0;padding:.15em .5em;background:#8882;color:inherit;white-space:pre-wrap;"
+    "overflow-wrap:anywhere;word-break:normal}"
+    ".bn .wide{overflow-x:auto;margin:.4em 0}div.bn.bn table{border-collapse:collapse;margin:0;color:inherit}"
+    "div.bn.bn :is(td,th){padding:.2em .7em}.bn thead{border-bottom:1px solid #888}"
+    "div.bn.bn .words :is(td,th){text-align:left}div.bn.bn img{max-width:100%;border-radius:6px;margin:0}</style>"
+)
 
 
 @dataclass(frozen=True)
@@ -31,11 +52,13 @@ class Facts:
     items: Sequence[tuple[str, str | Code]]
 
 
-type Part = str | Heading | Code | Facts | pd.DataFrame
+type Part = str | Heading | Code | Facts | pd.DataFrame | Diagram
 
 
 class Report(str):
     """Plain text that prints without quotes, and that a notebook shows as HTML.
+
+    A diagram among its parts appears only in the HTML, and only if it is small enough to read.
 
     >>> Report([Heading("Coin"), Facts([("route", "closed form")])])
     Coin
@@ -46,7 +69,7 @@ class Report(str):
 
     def __new__(cls, parts: Iterable[Part]) -> Self:
         parts = tuple(parts)
-        report = super().__new__(cls, "\n".join(map(_text, parts)).strip("\n"))
+        report = super().__new__(cls, "\n".join(_text(p) for p in parts if not isinstance(p, Diagram)).strip("\n"))
         report.parts = parts
         return report
 
@@ -57,7 +80,12 @@ class Report(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return f"<div>{''.join(map(_html, self.parts))}</div>"
+        starts = [place for place, part in enumerate(self.parts) if isinstance(part, Heading)]
+        html = "".join(map(_html, self.parts[: starts[0]] if starts else self.parts))
+        for start, end in pairwise([*starts, len(self.parts)]):
+            state = " open" if len(starts) <= _MOST_OPEN or start in (starts[0], starts[-1]) else ""
+            html += f"<details{state}>{''.join(map(_html, self.parts[start:end]))}</details>"
+        return f'<div class="bn tex2jax_ignore mathjax_ignore">{_STYLE}{html}</div>'
 
 
 class Reported:
@@ -77,7 +105,7 @@ def _shows_index(frame: pd.DataFrame) -> bool:
     return not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
 
 
-def _text(part: Part) -> str:
+def _text(part: str | Heading | Code | Facts | pd.DataFrame) -> str:
     match part:
         case Heading(text):
             return "\n" + text
@@ -102,11 +130,30 @@ def _fact(lead: str, value: str | Code) -> str:
 def _html(part: Part) -> str:
     match part:
         case Heading(text):
-            return f"<h4>{escape(text)}</h4>"
+            return f"<summary>{escape(text)}</summary>"
         case Code(text):
-            return f"<pre>{escape(text)}</pre>"
+            block, lines = f"<pre>{escape(text)}</pre>", text.count("\n") + 1
+            return block if lines <= _MOST_LINES else f"<details><summary>{lines:,} lines</summary>{block}</details>"
         case Facts(items):
-            return f"<dl>{''.join(f'<dt>{escape(name)}</dt><dd>{_html(value)}</dd>' for name, value in items)}</dl>"
+            values = (_html(value) if isinstance(value, Code) else escape(value) for _, value in items)
+            rows = (f"<span>{escape(name)}</span><div>{v}</div>" for (name, _), v in zip(items, values, strict=True))
+            return f'<div class="facts">{"".join(rows)}</div>'
         case pd.DataFrame():
-            return part.to_html(index=_shows_index(part), max_rows=_MOST_ROWS, float_format="{:.4g}".format)
+            return _table(part)
+        case Diagram():
+            return _picture(part)
     return f"<p>{escape(part)}</p>"
+
+
+def _table(frame: pd.DataFrame) -> str:
+    table = frame.to_html(index=_shows_index(frame), max_rows=_MOST_ROWS, float_format="{:.4g}".format, border=0)
+    words = not _shows_index(frame) and not len(frame.select_dtypes("number").columns)
+    return f'<div class="wide{" words" * words}">{"".join(map(str.strip, table.splitlines()))}</div>'
+
+
+def _picture(diagram: Diagram) -> str:
+    if len(diagram.vertices) > _MOST_VERTICES or len(diagram.links) > _MOST_LINKS:
+        return "<p>It is too large to draw here; <code>.diagram()</code> draws it in full.</p>"
+    source = base64.b64encode(diagram.to_svg().encode()).decode()
+    words = escape("Diagram of " + ", ".join(v.text + v.subscript for v in diagram.vertices.values()))
+    return f'<div class="wide"><img alt="{words}" src="data:image/svg+xml;base64,{source}"></div>'

@@ -10,7 +10,10 @@ import networkx as nx
 
 from bayesnet_ppl.data.files import read_text
 from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.display.diagram import Diagram, counted
+from bayesnet_ppl.display.report import Code, Report
 from bayesnet_ppl.errors import SpecError, nearest
+from bayesnet_ppl.spec.drawing import plate_diagram
 from bayesnet_ppl.spec.expressions import constant
 from bayesnet_ppl.spec.graph import add_lone_nodes, build_graph
 from bayesnet_ppl.spec.parser import parse
@@ -126,6 +129,14 @@ class Network:
         states = {name: labels for name, labels in self.states.items() if name in self._graph}
         return Network(nx.moral_graph(self._graph), states=states)
 
+    def diagram(self) -> Diagram:
+        """The graph as it is written, with its plates. `compile(net, data).diagram()` adds θ nodes, sizes and routes.
+
+        >>> Network("traffic -> alice, bob").diagram().to_dot().count("->")
+        2
+        """
+        return plate_diagram(self._statements, self._graph)
+
     def _key(self) -> tuple[Any, ...]:
         spec = self._statements
         return (
@@ -149,6 +160,11 @@ class Network:
     def __repr__(self) -> str:
         lines = str(self).split("\n")
         return "\n".join(lines if len(lines) <= 60 else [*lines[:50], f"# ... and {len(lines) - 50} more lines"])
+
+    def _repr_html_(self) -> str:
+        links = counted(self._graph.number_of_edges(), "arc" if self.directed else "line")
+        title = f"{'A' if self.directed else 'An undirected'} network of {counted(len(self._graph), 'node')}"
+        return Report([f"{title} and {links}", self.diagram(), Code(repr(self))])._repr_html_()
 
 
 def statements_of(network: Network) -> Statements:
