@@ -69,8 +69,8 @@ def _facts(model: Model, block: Block, choices: Mapping[str, str]) -> list[tuple
         sampled = [name for cases in block.cases for name in cases.sampled]
         summed = [name for cases in block.cases for name in cases.enumerated]
         ways = (("drawn" if block.route == GIBBS else "summed out", summed), ("sampled", sampled))
-        how = "; ".join(f"those of {listing(names, quote=False)} are {way}" for way, names in ways if names)
-        facts.append(("unknown", f"{describe(model, block.tangles, 40)}: {how}."))
+        facts.append(("unknown", f"{describe(model, block.tangles, 40)}."))
+        facts += [(way, f"the unknown values of {listing(names, quote=False)}.") for way, names in ways if names]
     return [*facts, ("route", f"{block.route}, because {block.reason}.")]
 
 

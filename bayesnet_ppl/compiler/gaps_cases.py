@@ -127,7 +127,7 @@ class Cases:
         """The log potentials of one draw after another."""
         step = max(1, _CASES_AT_ONCE // max(self.length, len(self.members)))
         for first in range(0, draws, step):
-            some = {name: values[name][first : first + step] for name in self.needs}
+            some = {name: values[name][first : min(first + step, draws)] for name in self.needs}
             yield from self.log_potentials(some, min(step, draws - first))
 
     def log_likelihoods(self, values: Values, draws: int) -> np.ndarray:
@@ -243,8 +243,12 @@ def with_group_gaps(all_cases: Sequence[Cases], values: Values) -> Values:
 class FilledScope(Scope):
     """A scope that reads an observed node from the values, if it is there, and not from the data."""
 
+    def data_codes(self, name: str) -> Any:
+        return self._read(name) if name in self.values else super().data_codes(name)
+
     def data_numbers(self, name: str) -> Any:
-        if name not in self.values:
-            return super().data_numbers(name)
+        return self._read(name) if name in self.values else super().data_numbers(name)
+
+    def _read(self, name: str) -> Any:
         variable = self.model.variables[name]
         return self.gather(variable, [self.codes(str(variable.plate))])

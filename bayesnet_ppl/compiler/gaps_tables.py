@@ -41,7 +41,7 @@ class GapTables:
     ) -> GapTables:
         """Raises `NotConjugate`, with the reason, if filling the gaps would not make counts of the block."""
         if sampled := [name for cases in all_cases for name in cases.sampled]:
-            raise NotConjugate(f"the gaps in {listing(sampled, quote=False)} are continuous, and are sampled")
+            raise NotConjugate(f"the gaps in {listing(sampled, quote=False)} are continuous")
         tangled = {node.variable.name for cases in all_cases for node in cases.nodes}
         others = [node for node in nodes if node.name not in tangled]
         for variable in parameters:

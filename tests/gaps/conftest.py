@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import gammaln, logsumexp
 
@@ -25,6 +26,26 @@ class Tiny:
         parents = [[p for p in order[: order.index(node)] if rng.random() < 0.6] for node in range(nodes)]
         codes = np.where(rng.random((rows, nodes)) < missing, -1, rng.integers(0, sizes, (rows, nodes)))
         return cls(sizes, parents, codes, rng.integers(0, 4, rows).astype(float))
+
+    def network(self, prefix="v"):
+        """The same network in notation, with Dirichlet(1) tables."""
+        lines = [f"{prefix}{node} in {{{', '.join(map(str, range(size)))}}}" for node, size in enumerate(self.sizes)]
+        lines += [f"{prefix}{node}" for node in range(len(self.sizes))]
+        lines += [f"{prefix}{parent} -> {prefix}{node}" for node, given in enumerate(self.parents) for parent in given]
+        return "\n".join(lines)
+
+    def frame(self, prefix="v"):
+        return pd.DataFrame(np.where(self.codes < 0, np.nan, self.codes)).add_prefix(prefix).assign(n=self.weights)
+
+    def assert_matches(self, post, prefix="v"):
+        """Every table's mean is within five Monte Carlo errors of the truth, and its sd is near the truth too."""
+        layout = self.compiled().layout
+        mean, sd = self.posterior(np.ones(layout.bounds[-1]))
+        found = pd.concat([post.table(f"{prefix}{node}") for node in range(len(self.sizes))], ignore_index=True)
+        error = 5 / np.sqrt(min([np.inf, *post.diagnostics.table.ess_bulk]))
+        assert post.diagnostics.ok
+        assert (np.abs(found["mean"] - mean) <= error * sd + 1e-9).all()
+        assert (np.abs(found["sd"] - sd) <= error * sd + 1e-7).all()
 
     def compiled(self):
         return incomplete_rows(self.codes, self.sizes, self.parents, self.weights)

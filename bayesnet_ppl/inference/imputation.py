@@ -1,0 +1,155 @@
+"""The posterior of the fitted rows' own gaps: p(gaps | data) = ∫ p(gaps | the row, θ) p(θ | data) dθ.
+
+The draws of θ already account for these rows, so unlike a prediction this does not weigh them by the row again.
+Gaps with observed descendants are drawn jointly, or were sampled with θ; the others are then drawn parents first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.compiler.gaps import find_tangles
+from bayesnet_ppl.compiler.gaps_cases import MOST_CASES, Cases, FilledScope, cases_of, gap_name
+from bayesnet_ppl.compiler.gaps_grids import grids_for
+from bayesnet_ppl.conjugate.closed_form import LazyTable
+from bayesnet_ppl.conjugate.trivial import draw_checked
+from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.factors.completions import ABSENT, Completions, RowFactor, plan_completions
+from bayesnet_ppl.families.finite import probabilities
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.scope import Values
+
+
+@dataclass(frozen=True)
+class Fillings:
+    """By node, for each draw and each of its gaps: a code or number, and for a node with states, their chances."""
+
+    drawn: dict[str, np.ndarray]
+    chances: dict[str, np.ndarray]
+
+
+class Filler:
+    """Fills a model's gaps.
+
+    A row of whole weight stands for that many rows, each with gaps of its own. `model` has such a row repeated if it
+    has a sampled gap, or with `every_copy` if it has any. `origins` gives the first model's member behind each row.
+    """
+
+    def __init__(self, model: Model, every_copy: bool) -> None:
+        sampled = {
+            n: m
+            for t in find_tangles(model)
+            for n, m in t.unknown.items()
+            if not model.variables[n].distribution.discrete
+        }
+        self.model, self.origins = _repeated(model, _gaps(model) if every_copy else sampled)
+        self.gaps = {name: np.flatnonzero(mask) for name, mask in _gaps(self.model).items()}
+        tangles = find_tangles(self.model)
+        self._cases = cases_of(self.model, tangles, grids_for(self.model, tangles))
+        self.size = sum(self.model.size(str(model.variables[name].plate)) for name in self.gaps)
+        self.size += sum(cases.length + cases.completions.work for cases in self._cases)
+
+    def fill(self, values: Values, which: np.ndarray, rng: np.random.Generator, with_chances: bool) -> Fillings:
+        """One joint draw of all gaps under each of the chosen draws."""
+        model, count = self.model, len(which)
+        parents = {name for node in self.gaps for name in model.variables[node].parents}
+        needed = [v.name for v in model.parameters if v.name in parents] + [n for c in self._cases for n in c.needs]
+        some = {name: _chosen(values[name], which) for name in needed}
+        whole = {name: np.tile(model.values(model.variables[name]), (count, 1)) for name in self.gaps}
+        whole = {name: own.astype(int) if model.variables[name].finite else own for name, own in whole.items()}
+        exact: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        for number, cases in enumerate(self._cases):
+            logs = cases.log_potentials(some, count)
+            codes = np.stack([cases.completions.draw(own, rng) for own in logs])
+            for name, column in zip(cases.enumerated, codes.transpose(2, 0, 1), strict=True):
+                own = column[:, cases.unknown[name]]
+                whole[name][:, cases.unknown[name]] = cases.grids[name].values[own] if name in cases.grids else own
+            for name in cases.sampled:
+                whole[name][:, cases.unknown[name]] = some[gap_name(name)]
+            exact |= self._probes[number].marginals(logs) if with_chances else {}
+        chances = self._draw_forward(FilledScope(model, some | whole), whole, count, rng)
+        for name, (unknown, marginals) in exact.items():
+            chances[name][:, unknown[self.gaps[name]]] = marginals
+        return Fillings({name: whole[name][:, members] for name, members in self.gaps.items()}, chances)
+
+    def _draw_forward(
+        self, scope: FilledScope, whole: Mapping[str, np.ndarray], count: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Fill the gaps that are left. Returns their chances given their parents."""
+        chances = {}
+        for name, members in self.gaps.items():
+            variable = self.model.variables[name]
+            left = whole[name][0, members] < 0 if variable.finite else np.isnan(whole[name][0, members])
+            arguments = scope.moved(variable.plate, members[left], {}).arguments(variable)
+            if variable.finite:
+                chances[name] = np.empty((count, len(members), self.model.size(name)))
+                chances[name][:, left] = probabilities(variable.distribution, arguments)
+            whole[name][:, members[left]] = draw_checked(variable, arguments, (count, int(left.sum())), rng)
+        return chances
+
+    @cached_property
+    def _probes(self) -> list[_Probe]:
+        return [_Probe(cases) for cases in self._cases]
+
+
+class _Probe:
+    """Gives each unknown state a factor of ones to itself, whose expected counts are then that cell's marginal."""
+
+    def __init__(self, cases: Cases) -> None:
+        self._cases, self._spans = cases, {}
+        factors, length = list(cases.factors), cases.length
+        for place, (name, states) in enumerate(zip(cases.enumerated, cases.sizes, strict=True)):
+            if name not in cases.grids:
+                unknown = cases.unknown[name]
+                factors.append(
+                    RowFactor((place,), np.where(unknown, length + states * (np.cumsum(unknown) - 1), ABSENT))
+                )
+                self._spans[name] = (slice(length, length := length + states * int(unknown.sum())), states)
+        self._rows: Completions = plan_completions(cases.codes, cases.sizes, factors, length, cases.weights > 0)
+
+    def marginals(self, logs: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """By node: the mask of its unknown cells, and their (draws, cells, states) probabilities."""
+        padded = np.pad(logs, [(0, 0), (0, len(self._rows.known_counts) - logs.shape[1])])
+        counts = np.array([self._rows.expected_counts(own)[1] for own in padded])
+        return {
+            name: (self._cases.unknown[name], counts[:, span].reshape(len(logs), -1, states))
+            for name, (span, states) in self._spans.items()
+        }
+
+
+def _gaps(model: Model) -> dict[str, np.ndarray]:
+    """The missing cells of each node, parents first. A row of weight zero is not part of the data."""
+    found = {}
+    for variable in (v for v in model.variables.values() if v.observed or v.hidden):
+        if (mask := model.gaps(variable)) is not None:
+            weights = model.weights(variable, slice(None))
+            found[variable.name] = mask if weights is None else mask & (weights > 0)
+    return {name: mask for name, mask in found.items() if mask.any()}
+
+
+def _repeated(model: Model, gaps: Mapping[str, np.ndarray]) -> tuple[Model, dict[str, np.ndarray]]:
+    plates, origins = dict(model.plates), {name: np.arange(len(plate)) for name, plate in model.plates.items()}
+    for name, plate in model.plates.items():
+        masks = [mask for node, mask in gaps.items() if model.variables[node].plate == name]
+        if plate.weights is None or not masks:
+            continue
+        copies = np.where(np.any(masks, axis=0) & (plate.weights % 1 == 0), plate.weights, 1)
+        if copies.sum() > MOST_CASES:
+            raise LimitError(f"The weights stand for {copies.sum():,.0f} rows to fill; the limit is {MOST_CASES:,}.")
+        rows = origins[name] = np.repeat(origins[name], copies.astype(int))
+        intervened = {node: mask[rows] for node, mask in plate.intervened.items()}
+        plates[name] = replace(
+            plate, table=plate.table.take(rows), weights=(plate.weights / copies)[rows], intervened=intervened
+        )
+    return replace(model, plates=plates), origins
+
+
+def _chosen(draws: Any, which: np.ndarray) -> Any:
+    if isinstance(draws, LazyTable):
+        return LazyTable((len(which), *draws.shape[1:]), draws.rank, lambda cells: draws.make(cells)[which])
+    return draws[which]
