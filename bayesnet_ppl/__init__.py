@@ -20,12 +20,24 @@ from bayesnet_ppl.errors import (
     QueryError,
     SpecError,
 )
+from bayesnet_ppl.results.answer import Answer
+from bayesnet_ppl.results.estimate import estimate
+from bayesnet_ppl.results.point import PointEstimate, read
 from bayesnet_ppl.results.posterior import Posterior, fit
 from bayesnet_ppl.results.score import Score
 from bayesnet_ppl.spec import BDeu, LogLinear, Network
+from bayesnet_ppl.structure import graphs
+from bayesnet_ppl.structure.compare import compare
+from bayesnet_ppl.structure.posterior import StructurePosterior, structure_posterior
+from bayesnet_ppl.structure.rules import BDs, BGe
+from bayesnet_ppl.structure.scoring import score
+from bayesnet_ppl.structure.searching import SearchResult, search
 
 __all__ = [
+    "Answer",
     "BDeu",
+    "BDs",
+    "BGe",
     "ConvergenceWarning",
     "DataError",
     "Error",
@@ -36,12 +48,22 @@ __all__ = [
     "Network",
     "Notice",
     "Plan",
+    "PointEstimate",
     "Posterior",
     "QueryError",
     "Score",
+    "SearchResult",
     "SpecError",
+    "StructurePosterior",
+    "compare",
     "compile",
+    "estimate",
     "examples",
     "fit",
+    "graphs",
+    "read",
     "read_data",
+    "score",
+    "search",
+    "structure_posterior",
 ]

@@ -67,7 +67,9 @@ def add_model_options(parser: Any, model_help: str = "the spec, a .bn file") -> 
     """MODEL, DATA and the options of `compile`."""
     parser.add_argument("model", type=Path, metavar="MODEL", help=model_help)
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help="a CSV, TSV, Parquet or Excel file")
-    parser.add_argument("--method", choices=("auto", "nuts"), default="auto", help="nuts samples every block")
+    parser.add_argument(
+        "--method", choices=("auto", "nuts", "pseudo-likelihood"), default="auto", help="nuts samples every block"
+    )
     add_data_options(parser)
 
 

@@ -3,33 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from bayesnet_ppl.compiler import explanation
-from bayesnet_ppl.compiler.plan import Plan, compile
+from bayesnet_ppl.compiler.plan import Plan
+from bayesnet_ppl.compiler.streaming import compile_any
+from bayesnet_ppl.conjugate.counts import Counts
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.display.report import Heading, Report, Reported
+from bayesnet_ppl.display.report import Heading, Report
 from bayesnet_ppl.errors import ConvergenceWarning, check_count, notify
 from bayesnet_ppl.inference.diagnostics import Diagnostics
 from bayesnet_ppl.inference.samples import Settings
 from bayesnet_ppl.inference.seeds import Seed, entropy
 from bayesnet_ppl.inference.solution import Solution, solve
+from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.results.arviz import to_arviz
 from bayesnet_ppl.results.evidence import evidence
 from bayesnet_ppl.results.exact import exact
+from bayesnet_ppl.results.fitted import Fitted
+from bayesnet_ppl.results.impute import Imputation, impute
 from bayesnet_ppl.results.score import Score
 from bayesnet_ppl.results.summary import summary
 from bayesnet_ppl.results.table import table
+from bayesnet_ppl.results.update import updated_plan
 from bayesnet_ppl.spec import Network, NetworkLike
 
 
-class Posterior(Reported):
+class Posterior(Fitted):
     """The posterior of every parameter of a network. Made by `fit`; no call changes it."""
 
     def __init__(self, solution: Solution) -> None:
-        self._solution = solution
+        self._solution, self._seed = solution, solution.settings.seed
+
+    def _make_predictor(self) -> Predictor:
+        solution = self._solution
+        means = {
+            name: cache(block.closed_form.mean)
+            for name, block in solution.blocks.items()
+            if isinstance(block.closed_form, Counts)
+        }
+        least = min((ess for _, ess, _ in self.diagnostics.worst.values()), default=solution.settings.total)
+        efficiency = min(1.0, max(least, 1.0) / solution.settings.total)
+        return Predictor(solution.plan.model, solution, solution.settings.total, means, efficiency)
 
     @property
     def network(self) -> Network:
@@ -95,9 +114,41 @@ class Posterior(Reported):
         """
         return evidence(self._solution, method, seed, progress)
 
-    def to_arviz(self) -> Any:
-        """One labelled `xarray.DataTree` over all blocks."""
-        return to_arviz(self._solution)
+    def to_arviz(self, prior: bool = False, predictive: bool = False, log_likelihood: bool | str = False) -> Any:
+        """One labelled `xarray.DataTree` over all blocks, ready for ArviZ.
+
+        Args:
+            prior: Add draws from the prior.
+            predictive: Add the observed data and replicates of it; the rows of a replicate share one θ. Discrete
+                nodes are the codes of their states, in order.
+            log_likelihood: Add one variable with a value per row, for `az.loo` and `az.compare`; with
+                `"by_node"`, one variable per node. A row of whole weight w is w observations.
+        """
+        return to_arviz(self._solution, self._predictor, prior, predictive, log_likelihood)
+
+    def impute(self, prob: float | None = None, *, seed: Seed = None, progress: bool | None = None) -> Imputation:
+        """The posterior of each missing cell and hidden node, and completed data sets for multiple imputation."""
+        return impute(self._solution, prob, seed, progress)
+
+    def update(
+        self,
+        more: Any,
+        weights: str | None = None,
+        *,
+        interventions: Interventions = None,
+        seed: Seed = None,
+        progress: bool | None = None,
+    ) -> Posterior:
+        """The posterior given both batches, under the first fit's priors and states.
+
+        Columns and states align by label. A new plate member is added; a new state is an error. The first fit's
+        columns of weights and of interventions are used again if the new rows have them.
+
+        >>> fit("coin", {"coin": [1, 0]}).update({"coin": [1, 1]}).exact("theta_coin").args
+        (4.0, 2.0)
+        """
+        plan = updated_plan(self._solution.plan, more, weights, interventions)
+        return fit_plan(plan, replace(self._solution.settings, seed=self._seeded(seed), progress=progress))
 
     def _report(self) -> Report:
         plan = self._solution.plan
@@ -137,6 +188,7 @@ def fit(
             those. Leaving it out gives the prior.
         weights: The name of a column of row counts.
         method: `"nuts"` samples every block through PyMC, even those with a closed form.
+            `"pseudo-likelihood"` approximates an undirected network that is too wide for an exact Z.
         draws: Draws kept per chain.
         chains: The number of chains.
         interventions: Rows in which a node was set by hand: the name of a column whose cells name that node,
@@ -151,4 +203,4 @@ def fit(
     check_count("draws", draws)
     check_count("chains", chains)
     settings = Settings(int(draws), int(chains), entropy(seed), progress)
-    return fit_plan(compile(net, data, weights, method, interventions=interventions), settings)
+    return fit_plan(compile_any(net, data, weights, method, interventions=interventions), settings)

@@ -1,0 +1,72 @@
+"""What is known of some rows, as codes and numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayesnet_ppl.data.counts import group_cells, stack_codes
+
+
+@dataclass(frozen=True)
+class Cases:
+    """`size` rows. Each array of `cells` holds codes (-1 if missing) or numbers (NaN if missing).
+
+    An array has shape (size,), or (draws, size) once it has been sampled. `unscored` masks the cells whose
+    probability is not wanted, such as those set by an intervention. `soft` holds likelihoods by state.
+    """
+
+    size: int
+    cells: Mapping[str, np.ndarray]
+    unscored: Mapping[str, np.ndarray] = field(default_factory=dict)
+    soft: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def present(self, name: str) -> np.ndarray:
+        """The mask of the rows in which a cell is known."""
+        if name not in self.cells:
+            return np.zeros(self.size, dtype=bool)
+        cells = self.cells[name]
+        return (
+            np.ones(self.size, bool) if cells.ndim > 1 else ~np.isnan(cells) if cells.dtype.kind == "f" else cells >= 0
+        )
+
+    def knows(self, name: str) -> bool:
+        """Whether a cell is known in every row."""
+        return name in self.cells and bool(self.present(name).all())
+
+    def is_set(self, name: str) -> bool:
+        """Whether a cell is unscored in every row."""
+        return name in self.unscored and bool(self.unscored[name].all())
+
+    def take(self, rows: np.ndarray) -> Cases:
+        """Some of the rows, with the columns that are then empty left out."""
+        taken = Cases(len(rows), {name: cells[..., rows] for name, cells in self.cells.items()})
+        cells = {name: cells for name, cells in taken.cells.items() if taken.present(name).any()}
+        return Cases(len(rows), cells, {name: mask[rows] for name, mask in self.unscored.items()}, self.soft)
+
+    def having(self, cells: Mapping[str, np.ndarray]) -> Cases:
+        """The rows with more cells known and unscored."""
+        unscored = dict.fromkeys(cells, np.ones(self.size, dtype=bool))
+        return replace(self, cells={**self.cells, **cells}, unscored={**self.unscored, **unscored})
+
+    def shaped(self, name: str, rank: int) -> np.ndarray:
+        """A column with the rows as the last of `rank` axes, after the draws if it has them."""
+        cells = self.cells[name]
+        return cells.reshape(*cells.shape[:-1], *(1,) * (rank - 1), self.size)
+
+    def patterns(self, names: Sequence[str]) -> Iterator[np.ndarray]:
+        """Groups of rows that agree on which of these cells are known, and on which cells are unscored."""
+        masks = [mask for mask in (*map(self.present, names), *self.unscored.values()) if mask.any() and not mask.all()]
+        if not masks:
+            yield np.arange(self.size)
+            return
+        group = group_cells(stack_codes(masks, self.size).astype(np.int8))[1]
+        yield from np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
+
+    def distinct(self) -> tuple[Cases, np.ndarray]:
+        """The distinct rows, and each row's position among them."""
+        columns = [c if c.dtype.kind != "f" else np.unique(c, return_inverse=True)[1] for c in self.cells.values()]
+        group = group_cells(stack_codes([*columns, *(m.astype(np.int8) for m in self.unscored.values())], self.size))[1]
+        return self.take(np.unique(group, return_index=True)[1]), group

@@ -1,0 +1,137 @@
+"""The targets' distribution given the evidence, in pieces, and its average over the posterior.
+
+P(X | e, D) = E[P(X, e | θ)] / E[P(e | θ)], so each piece counts in proportion to its probability of the evidence.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp, ndtr, ndtri
+
+EXACT, PER_DRAW, SAMPLED = "exact", "exact for each posterior draw", "weighted sampling"
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """For each row, draw of θ and sample of the sampled nodes:
+
+    `log_evidence` (rows, draws, samples) is log p(e); `joint` (rows, draws, samples, states, parts) is the probability
+    of each joint state of the discrete targets, split into parts; in each part the continuous targets are
+    `mean` (..., targets) plus `root` (..., targets, targets) times standard Normal noise. A sampled target has no root.
+    """
+
+    log_evidence: np.ndarray
+    joint: np.ndarray
+    mean: np.ndarray | None
+    root: np.ndarray | None
+    sampled: bool
+
+    @property
+    def method(self) -> str:
+        return SAMPLED if self.sampled else EXACT if self.log_evidence.shape[1] == 1 else PER_DRAW
+
+    @cached_property
+    def log_by_draw(self) -> np.ndarray:
+        """log p(e | θ), of shape (rows, draws)."""
+        samples = self.log_evidence.shape[2]
+        return self.log_evidence[..., 0] if samples == 1 else logsumexp(self.log_evidence, axis=2) - np.log(samples)
+
+    @cached_property
+    def log_probability(self) -> np.ndarray:
+        """log p(e | D) for each row."""
+        draws = self.log_by_draw.shape[1]
+        return self.log_by_draw[:, 0] if draws == 1 else logsumexp(self.log_by_draw, axis=1) - np.log(draws)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each (row, draw, sample)'s share of its row. Every row's evidence must be possible."""
+        weights = np.exp(self.log_evidence - self.log_evidence.max(axis=(1, 2), keepdims=True))
+        return weights / weights.sum(axis=(1, 2), keepdims=True)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """The weight of every piece, in the shape of `joint`."""
+        return self.weights[..., None, None] * self.joint
+
+    def effective_size(self) -> np.ndarray:
+        """Kish's effective number of weighted draws and samples, for each row."""
+        return 1 / (self.weights**2).sum(axis=(1, 2))
+
+    def probability(self) -> tuple[np.ndarray, np.ndarray]:
+        """P(state | e, D) and its standard error, each of shape (rows, states)."""
+        return self._ratio(self.shares.sum(axis=(2, 4)))
+
+    def by_draw(self) -> np.ndarray:
+        """P(state | e, θ) for the first row, of shape (draws, states), over the draws in which e is possible."""
+        possible = self.log_by_draw[0] > -np.inf
+        logs, joint = self.log_evidence[0, possible], self.joint[0, possible].sum(axis=3)
+        within = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return (within[..., None] * joint).sum(axis=1) / within.sum(axis=1, keepdims=True)
+
+    def _ratio(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum over draws of (rows, draws, n) weighted terms, and its error by the delta method."""
+        total = terms.sum(axis=1)
+        residuals = terms - self.weights.sum(axis=2)[..., None] * total[:, None]
+        return total, np.sqrt((residuals**2).sum(axis=1)) * (terms.shape[1] > 1)
+
+    def means(self) -> tuple[np.ndarray, np.ndarray]:
+        """The continuous targets' predictive mean and its standard error, each of shape (rows, targets)."""
+        return self._ratio((self.shares[..., None] * self.mean).sum(axis=(2, 3, 4)))
+
+    def covariance(self) -> np.ndarray:
+        """The continuous targets' predictive covariance, of shape (rows, targets, targets)."""
+        assert self.mean is not None
+        offset = self.mean - self.means()[0][:, None, None, None, None]
+        spread = offset[..., :, None] * offset[..., None, :]
+        if self.root is not None:
+            spread = spread + (self.root[..., :, None, :] * self.root[..., None, :, :]).sum(axis=-1)
+        return (self.shares[..., None, None] * spread).sum(axis=(1, 2, 3, 4))
+
+    def _flat(self, array: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(array, self.shares.shape).reshape(len(self.shares), -1)
+
+    def quantile(self, level: float, target: int = 0) -> np.ndarray:
+        """A quantile of one continuous target's predictive distribution, for each row."""
+        assert self.mean is not None
+        shares, means = self._flat(self.shares), self._flat(self.mean[..., target])
+        if self.root is not None:
+            sds = self._flat(np.sqrt((self.root[..., target, :] ** 2).sum(axis=-1)))
+            return _mixture_quantile(shares, means, sds, min(max(level, 1e-12), 1 - 1e-12))
+        order = np.argsort(means, axis=1)
+        below = (np.take_along_axis(shares, order, 1).cumsum(axis=1) < max(level, 1e-12)).sum(axis=1, keepdims=True)
+        return np.take_along_axis(means, np.take_along_axis(order, np.minimum(below, order.shape[1] - 1), 1), 1)[:, 0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Predictive draws for the first row: the discrete targets' joint state, and (count, targets) numbers."""
+        assert self.mean is not None
+        shape, edges = self.shares.shape[1:], np.cumsum(self.shares[0].ravel())
+        chosen = np.searchsorted(edges, (rng.permutation(count) + rng.random()) / count * edges[-1], side="right")
+        where = np.unravel_index(np.minimum(chosen, len(edges) - 1), shape)
+        numbers = np.broadcast_to(self.mean[0], (*shape, self.mean.shape[-1]))[where]
+        if self.root is not None:
+            roots = np.broadcast_to(self.root[0], (*shape, *self.root.shape[-2:]))[where]
+            numbers = numbers + (roots * rng.standard_normal(numbers.shape)[:, None, :]).sum(axis=-1)
+        return where[2], numbers
+
+
+def _mixture_quantile(shares: np.ndarray, means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:
+    """Solve Σ share Φ((x - mean) / sd) = level in each row, by Newton's method kept inside a bracket."""
+    own = means + sds * ndtri(level)  # the answer lies between the least and the greatest of the parts' own quantiles
+    low, high, x = own.min(axis=1), own.max(axis=1), (shares * own).sum(axis=1)
+    todo = np.arange(len(x))
+    for _ in range(200):
+        z = (x[todo, None] - means[todo]) / sds[todo]
+        excess = (shares[todo] * ndtr(z)).sum(axis=1) - level
+        slope = (shares[todo] * np.exp(-0.5 * z**2) / sds[todo]).sum(axis=1) / np.sqrt(2 * np.pi)
+        low[todo], high[todo] = np.where(excess < 0, x[todo], low[todo]), np.where(excess > 0, x[todo], high[todo])
+        with np.errstate(all="ignore"):
+            step = x[todo] - excess / slope
+        inside = (step >= low[todo]) & (step <= high[todo])
+        x[todo] = np.where(inside, step, (low[todo] + high[todo]) / 2)
+        todo = todo[~inside | (np.abs(excess) > 1e-5 * min(level, 1 - level))]
+        if not len(todo := todo[high[todo] - low[todo] > 1e-14 * np.abs(x[todo])]):
+            break
+    return x

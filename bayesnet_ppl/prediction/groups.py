@@ -1,0 +1,97 @@
+"""Groups that the fit has not seen. Each gets new effects, drawn from the hierarchy under each posterior draw."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.conjugate.closed_form import check_size
+from bayesnet_ppl.conjugate.trivial import draw_checked, require_proper
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.errors import listing, nearest, notify
+from bayesnet_ppl.model.bind import bind
+from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
+from bayesnet_ppl.model.merge import column_axes, joined, new_labels
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.scope import Scope
+from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.spec.network import statements_of
+
+NEW = "(new)"
+"""The label of a member of a plate when the row does not say which."""
+_LEAST_DRAWS = 4000  # of a new group's effects, when the parameters are a point estimate
+
+
+def with_members(model: Model, table: Table, needed: Sequence[str]) -> Table:
+    """The rows, with a new member for each needed plate wherever they name none."""
+    axes = column_axes(model)
+    keys = [key for name in needed if name in model.plates and name in model.axes for key in model.axes[name].columns]
+    blank = [key for key in keys if axes[key][1] and (key not in table or table[key].missing.any())]
+    if not blank:
+        return table
+    filled = {
+        key: table.frame[key].astype(object).where(~table[key].missing, NEW) if key in table else NEW for key in blank
+    }
+    return Table(table.frame.assign(**filled), table.from_text)
+
+
+def with_new_groups(predictor: Predictor, table: Table, needed: Sequence[str], rng: np.random.Generator) -> Predictor:
+    """A predictor that knows every label that these rows have on the needed axes."""
+    model = predictor.model
+    unseen = _unseen_rows(model, table, [name for name in needed if name in model.axes])
+    if not unseen.any():
+        return predictor
+    leaves = [v.name for v in model.observed if v.per_row or not model.children[v.name]]
+    rows = table.take(np.flatnonzero(unseen))
+    rows = with_members(model, rows.select([name for name in rows.names if name not in leaves]), list(model.plates))
+    old = model.data.batches or {ONLY: _no_rows(model)}
+    batches = {key: joined(model, batch, Batch(rows)) for key, batch in old.items()}
+    larger = bind(statements_of(model.network), Dataset(batches), check=False)
+    count = predictor.count if predictor.count > 1 else _LEAST_DRAWS
+    grown: dict[str, np.ndarray] = {}
+    values = ChainMap(grown, predictor.values)  # type: ignore[arg-type]
+    used = {parent for node in predictor.row.nodes.values() if set(node.reads) & set(needed) for parent in node.parents}
+    for variable in reversed(larger.parameters):
+        used.update(variable.parents if variable.name in used else ())
+    for variable in (v for v in larger.parameters if not v.per_row and v.name in used):
+        if any(model.labels(dim) != larger.labels(dim) for dim in variable.dims):
+            require_proper([variable], "A new group's value cannot be drawn from that")
+            check_size(larger, variable, count)
+            arguments = Scope(larger, values).over(variable).arguments(variable)
+            drawn = draw_checked(variable, arguments, (count, *larger.sizes(variable.dims)), rng)
+            places = [{label: place for place, label in enumerate(larger.labels(dim))} for dim in variable.dims]
+            seen = [
+                np.array([place[x] for x in model.labels(d)], int)
+                for d, place in zip(variable.dims, places, strict=True)
+            ]
+            drawn[:, *np.ix_(*seen)] = predictor.values[variable.name][
+                :, *np.indices(model.sizes(variable.dims), sparse=True)
+            ]
+            grown[variable.name] = drawn
+    means = {name: mean for name, mean in predictor.means.items() if name not in grown}
+    return Predictor(larger, values, count, means, predictor.efficiency)
+
+
+def _no_rows(model: Model) -> Batch:
+    names = dict.fromkeys(name for plate in model.plates.values() for name in plate.table.names)
+    return Batch(Table(pd.DataFrame({name: pd.Series([], dtype=float) for name in names})))
+
+
+def _unseen_rows(model: Model, table: Table, names: Sequence[str]) -> np.ndarray:
+    """The mask of the rows with a new label on one of these axes. Says which labels those are."""
+    unseen, axes = np.zeros(len(table), dtype=bool), column_axes(model)
+    for key in dict.fromkeys(key for name in names for key in model.axes[name].columns):
+        labels, is_open = axes[key]
+        if is_open and key in table and (new := new_labels(table[key], labels)):
+            unseen |= table[key].codes((*labels, *new)) >= len(labels)
+            if labels and (named := [label for label in new if label != NEW]):
+                hint = nearest(named[0], labels, cutoff=0.8) if isinstance(named[0], str) else ""
+                notify(f"The fit has not seen {key} {listing(named, 5)}, so new effects are drawn for it.{hint}")
+    for axis in (model.axes[name] for name in names):
+        if axis.keys and all(key in table for key in axis.columns) and not unseen.all():
+            rest = np.flatnonzero(~unseen)
+            unseen[rest] = axis.codes(table.take(rest)) < 0
+    return unseen

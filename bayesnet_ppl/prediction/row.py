@@ -1,0 +1,109 @@
+"""The network of one row: the nodes that take a new value in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesnet_ppl.data.labels import Labels, as_label
+from bayesnet_ppl.errors import QueryError, nearest
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.scope import Scope
+from bayesnet_ppl.prediction.cases import Cases
+
+_MOST_FORMULA_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """A formula of discrete nodes: its possible values, and which of them each configuration of its parents gives."""
+
+    states: Labels
+    codes: np.ndarray
+
+
+class Row:
+    """A row's nodes, in topological order: per-row nodes, observed nodes of any plate, and scalar formulas of them.
+
+    With `fitted`, the row is one that was fitted, in that plate, so its own latent values are parameters.
+    """
+
+    def __init__(self, model: Model, fitted: str | None = None) -> None:
+        self.model = model
+        self.nodes = {
+            name: v
+            for name, v in model.variables.items()
+            if (v.plate == fitted and (v.observed or v.hidden) if fitted else self._is_new(v))
+        }
+        self._tabulated: dict[str, Tabulated | None] = {}
+
+    @staticmethod
+    def _is_new(variable: Variable) -> bool:
+        if variable.formula is not None:
+            return variable.plate is not None and len(variable.axes) == 1
+        return variable.per_row or variable.observed
+
+    def node(self, name: object) -> Variable:
+        """The node of this name."""
+        if isinstance(name, str) and name in self.nodes:
+            return self.nodes[name]
+        if name in list(self.model.variables):
+            raise QueryError(f"{name!r} is a parameter, not a node of a row. See summary() or exact() for it.")
+        raise QueryError(f"The network has no node {name!r}.{nearest(name, self.nodes)}")
+
+    def parents(self, name: str) -> list[str]:
+        """A node's random parents within the row."""
+        return [read for read in self.nodes[name].reads if read in self.nodes]
+
+    def states(self, name: str) -> Labels | None:
+        """A node's states; None if its values are numbers."""
+        if self.nodes[name].finite:
+            return self.model.labels(name)
+        return None if (tabulated := self.tabulated(name)) is None else tabulated.states
+
+    def size(self, name: str) -> int:
+        """The number of a discrete node's states."""
+        return len(self.states(name) or ())
+
+    def tabulated(self, name: str) -> Tabulated | None:
+        """A formula's table, if it depends on discrete nodes alone."""
+        if name not in self._tabulated:
+            self._tabulated[name] = self._tabulate(self.nodes[name])
+        return self._tabulated[name]
+
+    def _tabulate(self, node: Variable) -> Tabulated | None:
+        names = {*node.parents, *node.reads}
+        if node.formula is None or not all(name in self.nodes and self.nodes[name].finite for name in names):
+            return None
+        sizes = self.model.sizes(node.reads)
+        if math.prod(sizes) > _MOST_FORMULA_CELLS:
+            return None
+        given = dict(zip(node.reads, np.indices(sizes, sparse=True), strict=True))
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(Scope(self.model, {}, given=given, rank=len(sizes)).evaluate(node.formula), sizes)
+        if np.isnan(values).any():
+            raise node.node.error(f"The formula of {node.name!r} is undefined for some states of its parents.")
+        distinct, codes = np.unique(np.char.mod("%.12g", values).astype(float), return_inverse=True)
+        return Tabulated(tuple(map(as_label, distinct)), codes.reshape(sizes))
+
+    def ancestors(self, names: Iterable[str], stop: Iterable[str] = ()) -> list[str]:
+        """These nodes and their ancestors, in topological order. The parents of nodes in `stop` are not followed."""
+        found, stack, stop = set(), list(names), set(stop)
+        while stack:
+            if (name := stack.pop()) not in found:
+                found.add(name)
+                stack += [] if name in stop else self.parents(name)
+        return [name for name in self.nodes if name in found]
+
+    def relevant(self, cases: Cases, targets: Iterable[str]) -> list[str]:
+        """The nodes that matter: the targets, the evidence and their ancestors. All others sum to one."""
+        is_set = [name for name in cases.unscored if cases.is_set(name)]
+        evidence = [name for name in (*cases.cells, *cases.soft) if name in self.nodes and name not in is_set]
+        return [name for name in self.ancestors([*targets, *evidence], is_set) if name not in is_set]
+
+    def covariates(self, names: Iterable[str]) -> list[str]:
+        """The covariates, labels and plates that these nodes read."""
+        return list(dict.fromkeys(read for name in names for read in self.nodes[name].reads if read not in self.nodes))

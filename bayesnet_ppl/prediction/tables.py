@@ -1,0 +1,91 @@
+"""A node's distribution as a factor over the discrete nodes that are unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.conjugate.trivial import check_arguments
+from bayesnet_ppl.factors.factor import Factor
+from bayesnet_ppl.families.finite import log_probabilities, pick
+from bayesnet_ppl.model.model import Variable
+from bayesnet_ppl.model.scope import Scope, Values
+from bayesnet_ppl.model.terms import Reference
+from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.row import Row
+
+
+def enumerated(row: Row, cases: Cases, nodes: Sequence[Variable], unknown: Sequence[str]) -> dict[str, Any]:
+    """What these nodes read: one axis for each unknown discrete node, then the axis of the rows."""
+    rank = len(unknown) + 1
+    given = dict(zip(unknown, np.indices([*map(row.size, unknown), 1], sparse=True), strict=False))
+    formulas = [name for name in cases.unscored if name in row.nodes and row.nodes[name].formula and cases.is_set(name)]
+    for name in (*(read for node in nodes for read in node.reads), *formulas, *row.model.plates):
+        if name not in given and name in cases.cells:
+            given[name] = cases.shaped(name, rank)
+    return given
+
+
+def batch_last(array: Any, rank: int) -> np.ndarray:
+    """From a scope's ([draws,] *states, rows) to a factor's (*states, rows, draws)."""
+    array = np.asarray(array)
+    return np.moveaxis(array.reshape((1,) * (rank + 1 - array.ndim) + array.shape), 0, -1)
+
+
+def log_factor(names: Sequence[str], logs: Any) -> Factor:
+    """The factor of log values from a scope, over just those of the named axes along which they vary."""
+    logs = batch_last(logs, len(names) + 1)
+    fixed = tuple(axis for axis in range(len(names)) if logs.shape[axis] == 1)
+    return Factor.from_log([name for axis, name in enumerate(names) if axis not in fixed], logs.squeeze(fixed))
+
+
+def node_factor(row: Row, values: Values, cases: Cases, name: str) -> Factor:
+    """p(node | parents) for a node that is discrete or known, and whose continuous parents are known."""
+    node = row.nodes[name]
+    unknown = [parent for parent in row.parents(name) if not cases.knows(parent)]
+    rank, given = len(unknown) + 1, enumerated(row, cases, [node], unknown)
+    if (tabulated := row.tabulated(name)) is not None:
+        own = tabulated.codes[tuple(given[parent] for parent in node.reads)]
+        chances = [own == code for code in range(len(tabulated.states))]
+    else:
+        arguments = Scope(row.model, values, given=given, rank=rank).arguments(node)
+        if not all(_is_probability(row, term) for term in node.arguments.values()) or not node.finite:
+            check_arguments(node, arguments)
+        if not node.finite:
+            return log_factor(unknown, node.distribution.log_density(cases.shaped(name, rank), arguments))
+        if cases.knows(name) and ("p" not in arguments or cases.size > 1):
+            return log_factor(unknown, pick(log_probabilities(node.distribution, arguments), cases.shaped(name, rank)))
+        p = arguments["p"] if "p" in arguments else np.exp(log_probabilities(node.distribution, arguments))
+        by_state = node.distribution.takes_vector or "p" not in arguments
+        chances = list(np.moveaxis(p, -1, 0)) if by_state else [1 - p, p]
+    return _table(row, cases, name, unknown, [batch_last(chance, rank) for chance in chances])
+
+
+def _is_probability(row: Row, term: Any) -> bool:
+    variable = row.model.variables[term.name] if isinstance(term, Reference) else None
+    return variable is not None and variable.node.family in ("Beta", "Dirichlet")
+
+
+def _table(row: Row, cases: Cases, name: str, unknown: list[str], chances: list[np.ndarray]) -> Factor:
+    shape = (*map(row.size, unknown), *chances[0].shape[-2:])
+    if not cases.knows(name):
+        return Factor((name, *unknown), np.stack([np.broadcast_to(chance, shape) for chance in chances]))
+    codes = cases.cells[name]
+    chosen = chances[codes[0]] if cases.size == 1 else pick(np.stack(chances, axis=-1), codes[:, None])
+    return Factor(tuple(unknown), np.ascontiguousarray(np.broadcast_to(chosen, (*shape[:-2], *chosen.shape[-2:]))))
+
+
+def evidence_factors(row: Row, cases: Cases, names: Sequence[str], keep: Sequence[str]) -> list[Factor]:
+    """Indicators of the discrete cells that only some rows have or that are kept though known, and soft evidence."""
+    factors = []
+    for name in names:
+        if name in cases.cells and row.states(name) is not None and (name in keep or not cases.knows(name)):
+            codes = batch_last(cases.cells[name], 1)
+            factors.append(Factor((name,), (codes == np.arange(row.size(name))[:, None, None]) | (codes < 0)))
+        if name in cases.soft and cases.knows(name):
+            factors.append(Factor((), cases.soft[name][batch_last(cases.cells[name], 1)]))
+        elif name in cases.soft:
+            factors.append(Factor((name,), cases.soft[name][:, None, None]))
+    return factors

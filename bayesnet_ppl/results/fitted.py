@@ -1,0 +1,144 @@
+"""The questions that a posterior and a point estimate both answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bayesnet_ppl.compiler.placement import as_one_row, fresh
+from bayesnet_ppl.display.report import Reported
+from bayesnet_ppl.inference.seeds import Seed, entropy, generator
+from bayesnet_ppl.model.bind import bind
+from bayesnet_ppl.model.dataset import Dataset
+from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.prediction.reading import as_mapping
+from bayesnet_ppl.results import questions
+from bayesnet_ppl.results import rows as by_rows
+from bayesnet_ppl.results.answer import Answer
+from bayesnet_ppl.results.questions import MostProbable, Question
+from bayesnet_ppl.spec.network import statements_of
+
+type Evidence = Mapping[str, Any] | None
+
+
+class Fitted(Reported):
+    """Answers about new rows. Without `seed=`, a question always gets the same answer from the same object."""
+
+    _seed = 0
+
+    def _make_predictor(self) -> Predictor:
+        raise NotImplementedError
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        predictor = self._make_predictor()
+        if predictor.model.plates:
+            return predictor
+        statements = statements_of(predictor.model.network)  # a spec with no plates describes one row
+        as_one_row(statements, (fresh("row", statements.nodes),))
+        model = bind(statements, Dataset({}))
+        count = predictor.count if any(not variable.per_row for variable in model.parameters) else 1
+        return Predictor(model, predictor.values, count)
+
+    def _seeded(self, seed: Seed) -> int:
+        return self._seed if seed is None else entropy(seed)
+
+    def query(
+        self,
+        target: str | Sequence[str],
+        given: Evidence = None,
+        do: Evidence = None,
+        soft: Evidence = None,
+        *,
+        seed: Seed = None,
+    ) -> Answer:
+        """The distribution of a node, or of a list of nodes jointly, in a new row.
+
+        Args:
+            target: A node or a list of nodes.
+            given: Observed values by node, and the values of covariates and groups.
+            do: Values set by intervention: the arcs into those nodes are cut.
+            soft: Soft evidence: for a discrete node, a mapping from each state to the likelihood of what was seen.
+            seed: For the answers that need sampling.
+
+        >>> import bayesnet_ppl as bn
+        >>> post = bn.fit("a -> b; a in {0, 1}; b in {0, 1}", {"a": [0, 0, 0], "b": [0, 0, 0]})
+        >>> round(float(post.query("a", given={"b": 1}).probability[1]), 4)
+        0.3846
+        """
+        return questions.query(Question.read(self._predictor, target, given, do, soft, self._seeded(seed)))
+
+    def most_probable(
+        self,
+        targets: str | Sequence[str] | None = None,
+        given: Evidence = None,
+        do: Evidence = None,
+        soft: Evidence = None,
+        *,
+        seed: Seed = None,
+    ) -> MostProbable:
+        """The most probable joint states of the targets: by default, of every discrete node not given or set.
+
+        >>> import bayesnet_ppl as bn
+        >>> post = bn.fit("rain -> wet", {"rain": ["no", "no", "yes"], "wet": ["no", "no", "yes"]})
+        >>> dict(post.most_probable().states)
+        {'rain': 'no', 'wet': 'no'}
+        """
+        if targets is None:
+            fixed = {**as_mapping("given", given), **as_mapping("do", do)}
+            targets = [name for name, node in self._predictor.row.nodes.items() if node.finite and name not in fixed]
+        return questions.most_probable(Question.read(self._predictor, targets, given, do, soft, self._seeded(seed)))
+
+    def predict(
+        self,
+        rows: Any,
+        target: str,
+        do: Evidence = None,
+        prob: float | None = None,
+        *,
+        seed: Seed = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """The predictive distribution of `target` in each row, given the row's other cells.
+
+        The result is on the index of `rows`: a column per state, or `mean`, `sd`, `lower` and `upper`. Its
+        `attrs` hold the `method`, the largest `stderr` and the least `effective_size`. Rows may have gaps and
+        extra columns; the target's own column is not used. A known group uses its own effect, and an unseen
+        one draws a new one.
+
+        >>> import bayesnet_ppl as bn
+        >>> post = bn.fit("rain -> wet", {"rain": [0, 0, 1, 1], "wet": [0, 0, 1, 1]})
+        >>> post.predict({"rain": [1, None]}, "wet")[1].tolist()
+        [0.75, 0.5]
+        """
+        return by_rows.predict(self._predictor, rows, target, do, prob, generator(self._seeded(seed), "rows"), progress)
+
+    def log_probability(self, rows: Any, *, seed: Seed = None, progress: bool | None = None) -> pd.Series:
+        """log p(row | D) of each row's observed cells, given its covariates; `attrs` are as for `predict`.
+
+        >>> import bayesnet_ppl as bn
+        >>> bn.fit("coin", {"coin": [1, 1, 0]}).log_probability({"coin": [1, None]}).round(4).tolist()
+        [-0.5108, 0.0]
+        """
+        return by_rows.log_probability(self._predictor, rows, generator(self._seeded(seed), "rows"), progress)
+
+    def simulate(
+        self, n: int | None = None, do: Evidence = None, covariates: Any = None, *, seed: Seed = None
+    ) -> pd.DataFrame:
+        """Independent rows from the predictive distribution, each under its own draw of the parameters.
+
+        `covariates` is a table, each row of which is simulated once, or a mapping of single values for all `n`.
+
+        >>> import bayesnet_ppl as bn
+        >>> bn.fit("rain -> wet", {"rain": [0, 1], "wet": [0, 1]}).simulate(3, do={"rain": 1})["rain"].tolist()
+        [1, 1, 1]
+        """
+        return by_rows.simulate(self._predictor, n, do, covariates, generator(entropy(seed), "simulate"))
+
+
+def predictor_of(fitted: Fitted) -> Predictor:
+    """What answers a fit's questions, for the rest of the package."""
+    return fitted._predictor

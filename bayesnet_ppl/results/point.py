@@ -1,0 +1,124 @@
+"""One value for every parameter: an estimate, or an expert's network from a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.compiler.plan import spell_out
+from bayesnet_ppl.display.report import Facts, Part, Report
+from bayesnet_ppl.formats import read_network, write_network
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.results import tabular
+from bayesnet_ppl.results.fitted import Fitted
+from bayesnet_ppl.results.summary import draws_of, reported, row_names
+from bayesnet_ppl.results.table import table
+from bayesnet_ppl.spec import Network
+
+
+class PointEstimate(Fitted):
+    """A posterior of one draw. It answers the same calls, as the plug-in predictive, with no uncertainty in θ.
+
+    Made by `estimate` and `read`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        values: Mapping[str, np.ndarray],
+        method: str,
+        *,
+        log_likelihood: float | None = None,
+        converged: bool = True,
+        trace: Sequence[float] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        self._model, self._values, self._method = model, values, method
+        self._log_likelihood, self._converged = log_likelihood, converged
+        self._trace, self._notes = tuple(map(float, trace)), tuple(notes)
+
+    def _make_predictor(self) -> Predictor:
+        return Predictor(self._model, self._values, 1)
+
+    @property
+    def network(self) -> Network:
+        """The network, spelled out with its states and priors; for a file, with the default priors."""
+        return self._model.network
+
+    @property
+    def method(self) -> str:
+        """Where the values came from."""
+        return self._method
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """The log probability of the observed data at these values; None if there was no data."""
+        return self._log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimiser, if one was needed, reached a maximum."""
+        return self._converged
+
+    @property
+    def trace(self) -> tuple[float, ...]:
+        """The objective after each iteration of EM; empty if there was none."""
+        return self._trace
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What is undefined or unbounded in the estimate, and whatever else is worth knowing."""
+        return self._notes
+
+    def table(self, node: str, prob: float | None = None) -> pd.DataFrame:
+        """As `Posterior.table`, with the value as `mean`, `lower` and `upper`, and an `sd` of 0."""
+        return table(self._model, node, self._values, 1, {}, prob)
+
+    def summary(self, nodes: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """One row per number in the parameters, with its `estimate`."""
+        estimates: dict[str, float] = {}
+        for variable in reported(self._model, nodes):
+            names = row_names(self._model, variable)
+            estimates |= zip(names, draws_of(self._model, variable, self._values, 1).ravel().tolist(), strict=True)
+        return pd.Series(estimates, name="estimate", dtype=float).rename_axis("parameter").to_frame()
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write a discrete network as BIF, XMLBIF, Hugin NET or GeNIe XDSL, by the extension; `.gz` packs it."""
+        write_network(tabular.tables_of(self._predictor), path)
+
+    def as_prior(self, strength: float) -> Network:
+        """These tables as a prior for `fit`: each row of a table is Dirichlet(strength × its probabilities).
+
+        So `strength` is the number of imaginary rows behind each parent configuration.
+
+        >>> import bayesnet_ppl as bn
+        >>> expert = bn.estimate("coin", {"coin": ["h", "t", "t", "t"]})
+        >>> bn.fit(expert.as_prior(8), {"coin": ["h"]}).exact("theta_coin").args
+        (6.0, 3.0)
+        """
+        return tabular.as_prior(tabular.tables_of(self._predictor), strength)
+
+    def _report(self) -> Report:
+        nodes = len(self._predictor.row.nodes)
+        title = f"Point estimate of a network of {nodes} nodes ({self.method}). It has no uncertainty of its own."
+        facts = [] if self.log_likelihood is None else [("log likelihood", f"{self.log_likelihood:.6f}")]
+        facts += [] if self.converged else [("problem", "The optimiser did not converge.")]
+        parts: list[Part] = [title, Facts([*facts, *(("note", note) for note in self.notes)])]
+        small = sum(map(self._model.cells, self._model.parameters)) <= 1000
+        return Report([*parts, self.summary()] if small else parts)
+
+
+def contents(estimate: PointEstimate) -> tuple[Model, Mapping[str, np.ndarray]]:
+    """What is inside a point estimate, for the rest of the package."""
+    return estimate._model, estimate._values
+
+
+def read(path: str | os.PathLike[str]) -> PointEstimate:
+    """A discrete network from a BIF, XMLBIF, Hugin NET or GeNIe XDSL file, gzipped or not. Its labels are text."""
+    tables = read_network(path)
+    model, _ = spell_out(tabular.structure_of(tables), None)
+    return PointEstimate(model, tabular.values_of(model, tables), "read from a file")

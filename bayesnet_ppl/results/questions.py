@@ -1,0 +1,159 @@
+"""Single questions: `query` and `most_probable`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.data.counts import group_cells, stack_codes
+from bayesnet_ppl.data.labels import Label
+from bayesnet_ppl.display.report import Facts, Report, Reported
+from bayesnet_ppl.errors import QueryError, listing, notify
+from bayesnet_ppl.factors import elimination
+from bayesnet_ppl.inference.seeds import generator
+from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.conditional import EXACT, Conditional
+from bayesnet_ppl.prediction.engine import Predictor, Request
+from bayesnet_ppl.prediction.reading import as_mapping, one_row, read_cases
+from bayesnet_ppl.prediction.tables import evidence_factors
+from bayesnet_ppl.results.answer import Answer
+
+LEAST_EFFECTIVE = 100
+"""An answer that rests on fewer effective draws than this comes with a notice."""
+_SAMPLES, _SAMPLES_BY_DRAW = 200_000, 1_000_000
+_MOST_ENUMERATED = 4096
+_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question, read and checked."""
+
+    predictor: Predictor
+    cases: Cases
+    targets: tuple[str, ...]
+    conditions: str
+    seed: int
+
+    @classmethod
+    def read(cls, predictor: Predictor, target: Any, given: Any, do: Any, soft: Any, seed: int) -> Question:
+        row, parts = predictor.row, {"given": given, "do": do, "soft": soft}
+        given, do, soft = (as_mapping(option, value) for option, value in parts.items())
+        targets = tuple(row.node(name).name for name in (target if isinstance(target, list | tuple) else [target]))
+        if not targets:
+            raise QueryError("Name at least one target.")
+        for names, others, words in (
+            (targets, given, "a target and also given"),
+            (targets, do, "a target and also set by do"),
+            (given, do, "given and also set by do"),
+            (soft, {**given, **do}, "in soft= and also given or set"),
+        ):
+            if both := [name for name in names if name in others]:
+                raise QueryError(f"{listing(both)} is {words}. Keep one.")
+        if len(set(targets)) < len(targets):
+            raise QueryError(f"The targets {listing(targets)} name a node twice.")
+        evidence = [name for name in given if name in row.nodes]
+        predictor, cases = read_cases(
+            predictor, one_row(row, given), evidence, targets, generator(seed, "groups"), do, soft
+        )
+        words = [f"{name} = {value}" for name, value in given.items()]
+        words += [f"do({name} = {value})" for name, value in do.items()] + [f"soft evidence on {name}" for name in soft]
+        return cls(predictor, cases, targets, ", ".join(words), seed)
+
+    def solve(self, targets: Sequence[str], by_draw: bool = False) -> Conditional:
+        request = Request(
+            tuple(targets), generator(self.seed, "query"), _SAMPLES_BY_DRAW if by_draw else _SAMPLES, by_draw
+        )
+        ((_, found),) = self.predictor.condition(self.cases, request)
+        if found.log_probability[0] == -np.inf:
+            raise impossible(f"The evidence {self.conditions}", found)
+        return found
+
+
+def impossible(what: str, found: Conditional) -> QueryError:
+    """The refusal of evidence that nothing can be concluded from."""
+    if found.sampled:
+        return QueryError(f"{what} is impossible, or so rare that no weighted sample agreed with it. Give less of it.")
+    return QueryError(f"{what} has probability zero under the model, so nothing follows from it. Check its values.")
+
+
+def query(question: Question) -> Answer:
+    """See `Fitted.query`."""
+    predictor, targets = question.predictor, question.targets
+    overall = question.solve(targets)
+
+    def by_draw() -> np.ndarray:
+        if predictor.count == 1:
+            return overall.probability()[0]
+        found = question.solve(targets, by_draw=True)
+        if found.sampled:
+            notify(
+                f"Each draw of this answer is itself estimated from {found.log_evidence.shape[2]} weighted samples, "
+                "which can make its interval somewhat too wide."
+            )
+        return found.by_draw()
+
+    title = f"P({', '.join(targets)}" + (f" | {question.conditions})" if question.conditions else ")")
+    first = predictor.row.nodes[targets[0]]
+    counts = len(targets) == 1 and first.family is not None and first.family.discrete and not first.finite
+    states = {name: predictor.row.states(name) for name in targets}
+    answer = Answer(title, states, overall, by_draw, predictor.efficiency, question.seed, counts)
+    if answer.effective_size < LEAST_EFFECTIVE:
+        notify(
+            f"{title} rests on only {answer.effective_size:.0f} effective draws, because the evidence is surprising."
+        )
+    return answer
+
+
+@dataclass(frozen=True, repr=False)
+class MostProbable(Reported):
+    """The most probable joint `states`, their predictive `probability` given the evidence, and the `method`."""
+
+    states: Mapping[str, Label]
+    probability: float
+    method: str
+
+    def _report(self) -> Report:
+        title = f"The most probable states, with probability {self.probability:.4g} ({self.method}):"
+        return Report([title, Facts([(name, str(label)) for name, label in self.states.items()])])
+
+
+def most_probable(question: Question) -> MostProbable:
+    """See `Fitted.most_probable`."""
+    targets, row = question.targets, question.predictor.row
+    if numeric := [name for name in targets if row.states(name) is None]:
+        raise QueryError(f"{listing(numeric)} has no states, so it has no most probable one. Use query().")
+    sizes = [row.size(name) for name in targets]
+    if math.prod(sizes) <= _MOST_ENUMERATED:
+        found = question.solve(targets)
+        joint = found.probability()[0][0]
+        codes, chance, method = np.unravel_index(joint.argmax(), sizes), joint.max(), found.method
+    else:
+        codes, chance, method = _by_elimination(question)
+    states = {name: (row.states(name) or ())[code] for name, code in zip(targets, codes, strict=True)}
+    return MostProbable(MappingProxyType(states), float(chance), method)
+
+
+def _by_elimination(question: Question) -> tuple[Any, float, str]:
+    """Maximise under each draw, which is exact if the tables' means stand for them all, and keep the best."""
+    predictor, cases, targets = question.predictor, question.cases, question.targets
+    names, evidence = predictor.relevant(cases, targets), question.solve(())
+    if numeric := [name for name in names if predictor.row.states(name) is None and not cases.knows(name)]:
+        raise QueryError(f"With {listing(numeric)} unknown, name targets with at most {_MOST_ENUMERATED} joint states.")
+    factors = predictor.factors(predictor.averaged(names)[0], cases, names)
+    best, _ = elimination.most_probable(factors + evidence_factors(predictor.row, cases, names, targets), targets)
+    by_draw = stack_codes([best[name][0] for name in targets], best[targets[0]].shape[1])
+    distinct, group = group_cells(by_draw[by_draw.min(axis=1) >= 0])
+    candidates = distinct[np.argsort(-np.bincount(group), kind="stable")[:_CANDIDATES]]
+    rows = cases.take(np.zeros(len(candidates), dtype=int))
+    rows = Cases(rows.size, {**rows.cells, **dict(zip(targets, candidates.T, strict=True))}, rows.unscored, rows.soft)
+    logs = np.empty(rows.size)
+    for some, found in predictor.condition(rows, Request((), generator(question.seed, "query"), _SAMPLES)):
+        logs[some] = found.log_probability
+    method = EXACT if len(by_draw) == 1 else "the best of each posterior draw's most probable states"
+    return candidates[logs.argmax()], math.exp(logs.max() - evidence.log_probability[0]), method

@@ -1,0 +1,162 @@
+"""Questions about whole tables of rows: `predict`, `log_probability` and `simulate`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.data.tables import Table
+from bayesnet_ppl.display.intervals import interval
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.errors import DataError, LimitError, QueryError, check_count, listing, nearest, notify
+from bayesnet_ppl.model.model import MOST_CELLS
+from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.conditional import EXACT, PER_DRAW, SAMPLED, Conditional
+from bayesnet_ppl.prediction.engine import Predictor, Request
+from bayesnet_ppl.prediction.reading import as_mapping, one_row, read_cases
+from bayesnet_ppl.prediction.row import Row
+from bayesnet_ppl.results.questions import LEAST_EFFECTIVE, impossible
+
+_SAMPLES = 4000
+
+
+def _evidence(row: Row, table: Table, target: str | None) -> list[str]:
+    """The nodes that have a column. A column that is nearly named like an absent node is most likely that node."""
+    names = [name for name, node in row.nodes.items() if name != target and (node.family or row.tabulated(name))]
+    spare = [name for name in table.names if name not in row.nodes and name not in row.model.data.names]
+    for name in names:
+        if name not in table and row.nodes[name].observed and (hint := nearest(name, spare, cutoff=0.85)):
+            notify(f"The rows have no column {name!r}, so it is taken as missing in all of them.{hint}")
+    if names and target is None and not any(name in table for name in names):
+        raise DataError(f"The rows have no column for any of the nodes {listing(names)}.{table.suggestion(names[0])}")
+    return [name for name in names if name in table]
+
+
+def _by_row(
+    predictor: Predictor,
+    cases: Cases,
+    request: Request,
+    width: int,
+    work: Callable[[np.ndarray, Conditional], tuple[np.ndarray, np.ndarray]],
+    progress: bool | None,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """(rows, width) results of `work`, which also gives their errors; and how they were found."""
+    results, methods, error, least, done = np.empty((cases.size, width)), {EXACT}, 0.0, np.inf, 0
+    with progress_bar(
+        "Rows", cases.size, progress if cases.size * predictor.count > 1e7 or progress else False
+    ) as advance:
+        for rows, found in predictor.condition(cases, request):
+            results[rows], errors = work(rows, found)
+            if found.method != EXACT:
+                methods.add(found.method)
+                error = max(error, float(errors.max(initial=0)))
+                with np.errstate(invalid="ignore"):
+                    least = min(least, float(np.nanmin(found.effective_size(), initial=np.inf)))
+            advance(done := done + len(rows))
+    if (least := least * predictor.efficiency) < LEAST_EFFECTIVE:
+        notify(f"Some rows are so surprising that their answers rest on as few as {least:.0f} effective draws.")
+    method = next(method for method in (SAMPLED, PER_DRAW, EXACT) if method in methods)
+    return results, {"method": method, "stderr": error / predictor.efficiency**0.5, "effective_size": least}
+
+
+def predict(
+    predictor: Predictor,
+    rows: Any,
+    target: str,
+    do: Any,
+    prob: float | None,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> pd.DataFrame:
+    """See `Fitted.predict`."""
+    table, do = Table.of(rows), as_mapping("do", do)
+    states = predictor.row.states(predictor.row.node(target).name)
+    if target in do:
+        raise QueryError(f"{target!r} is the target and also set by do. Keep one.")
+    evidence = [name for name in _evidence(predictor.row, table, target) if name not in do]
+    predictor, cases = read_cases(predictor, table, evidence, [target], rng, do)
+
+    def work(some: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
+        if (zero := found.log_probability == -np.inf).any():
+            raise impossible(
+                f"The evidence in {table[evidence[0]].where(np.isin(np.arange(len(table)), some[zero]))}", found
+            )
+        if states is not None:
+            return found.probability()
+        mean, errors = found.means()
+        return np.column_stack([mean, np.sqrt(found.covariance()[:, 0]), *interval(found.quantile, prob)]), errors
+
+    columns = pd.Index(["mean", "sd", "lower", "upper"]) if states is None else pd.Index(list(states), name=target)
+    results, how = _by_row(predictor, cases, Request((target,), rng, _SAMPLES), len(columns), work, progress)
+    frame = pd.DataFrame(results, table.frame.index, columns)
+    frame.attrs = how
+    return frame
+
+
+def log_probability(predictor: Predictor, rows: Any, rng: np.random.Generator, progress: bool | None) -> pd.Series:
+    """See `Fitted.log_probability`."""
+    table = Table.of(rows)
+    predictor, cases = read_cases(predictor, table, _evidence(predictor.row, table, None), [], rng)
+
+    def work(_: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(invalid="ignore"):  # an impossible row has no weights, and no error
+            shares = found.weights.sum(axis=2)
+        return found.log_probability[:, None], np.nan_to_num(shares.std(axis=1) * np.sqrt(shares.shape[1]))
+
+    results, how = _by_row(predictor, cases, Request((), rng, _SAMPLES), 1, work, progress)
+    series = pd.Series(results[:, 0], table.frame.index, name="log_probability")
+    series.attrs = how
+    return series
+
+
+def simulate(predictor: Predictor, n: int | None, do: Any, covariates: Any, rng: np.random.Generator) -> pd.DataFrame:
+    """See `Fitted.simulate`."""
+    row, do = predictor.row, as_mapping("do", do)
+    table = _covariate_rows(row, n, covariates)
+    names = [name for name, node in row.nodes.items() if node.family or all(p in row.nodes for p in node.parents)]
+    if len(table) * len(names) > MOST_CELLS:
+        raise LimitError(f"{len(table):,} rows of {len(names)} nodes are past the limit of {MOST_CELLS:,} cells.")
+    if ignored := [name for name in table.names if name in row.nodes]:
+        notify(f"{listing(ignored)} is simulated afresh, not read from the covariates. To fix a node's value, use do=.")
+    predictor, cases = read_cases(predictor, table, [], names, rng, do)
+    drawn = predictor.simulate(cases, names, rng)
+    used = [name for name in table.names if name in row.model.data.names or name in cases.cells]
+    columns = {name: table.frame[name].array for name in used if name not in row.nodes}
+    columns |= {name: value for name, value in do.items() if name not in row.nodes}
+    for name in names:
+        node = row.nodes[name]
+        if node.finite:
+            columns[name] = labelled(drawn[name], row.model.labels(name))
+        else:
+            whole = node.family.discrete if node.family else row.tabulated(name) and not np.any(drawn[name] % 1)
+            columns[name] = drawn[name].astype(np.int64 if whole else float)
+    return pd.DataFrame(columns, table.frame.index)
+
+
+def _covariate_rows(row: Row, n: int | None, covariates: Any) -> Table:
+    if n is not None:
+        check_count("n", n, least=0)
+    if covariates is None or (
+        isinstance(covariates, Mapping) and all(map(pd.api.types.is_scalar, covariates.values()))
+    ):
+        if n is None or n > MOST_CELLS:
+            raise QueryError(f"Say how many rows to simulate, up to {MOST_CELLS:,}, or give a table of covariates.")
+        one_row(row, covariates or {})
+        return Table(pd.DataFrame(dict(covariates or {}), index=pd.RangeIndex(n)))
+    table = Table.of(covariates)
+    if n is not None and n != len(table):
+        raise QueryError(
+            f"n is {n}, but the covariates have {len(table)} rows. Leave n out: each row is simulated once."
+        )
+    return table
+
+
+def labelled(codes: np.ndarray, states: Labels) -> Any:
+    """Labels for codes: a Categorical in the states' order if any is text, else plain numbers or booleans."""
+    if any(isinstance(state, str) for state in states) or len(set(map(type, states))) > 1:
+        return pd.Categorical.from_codes(codes, pd.Index(list(states)))
+    return np.array(states)[codes]

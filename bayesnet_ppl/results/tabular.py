@@ -1,0 +1,98 @@
+"""Between a model's parameters and plain conditional probability tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+
+from bayesnet_ppl.compiler.placement import fresh
+from bayesnet_ppl.data.counts import all_cells
+from bayesnet_ppl.data.labels import Labels
+from bayesnet_ppl.errors import MethodError, listing, notify
+from bayesnet_ppl.formats import TableNetwork
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.results.table import table_axes, table_draws
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.expressions import Expression, Index, Name, Vector, as_written, constant
+from bayesnet_ppl.spec.statements import Node, Statements
+
+LEAST_PROBABILITY = 1e-6
+"""In a prior, a probability of zero is raised to this, since a Dirichlet needs positive weights."""
+
+
+def _structure(tables: TableNetwork) -> Statements:
+    statements = Statements()
+    for name, states in tables.states.items():
+        statements.add_node(Node(name))
+        statements.declare(name, states)
+        for parent in tables.parents[name]:
+            statements.add_arrow(parent, name)
+    return statements
+
+
+def structure_of(tables: TableNetwork) -> Network:
+    """The arrows and states of a network of tables."""
+    return Network(_structure(tables))
+
+
+def values_of(model: Model, tables: TableNetwork) -> dict[str, np.ndarray]:
+    """The tables as one draw of the parameters of `structure_of(tables)`."""
+    values = {}
+    for name, table in tables.tables.items():
+        theta = next(model.variables[p] for p in model.variables[name].parents if model.variables[p].is_parameter)
+        values[theta.name] = (table if theta.event else table[..., 1])[None]
+    return values
+
+
+def tables_of(predictor: Predictor) -> TableNetwork:
+    """The tables of a point estimate in which every node is discrete and has only nodes as parents."""
+    model, row = predictor.model, predictor.row
+    if not model.network.directed:
+        raise MethodError("An undirected network has potentials, not conditional probability tables.")
+    if others := [name for name in row.nodes if row.states(name) is None and row.nodes[name].family]:
+        raise MethodError(f"Network files and as_prior hold discrete nodes only, and {listing(others)} is not.")
+    names = [name for name in row.nodes if row.states(name) is not None]
+    if covariates := row.covariates(names):
+        raise MethodError(f"Network files and as_prior cannot hold covariates or plates such as {listing(covariates)}.")
+    tables = {}
+    for name in names:
+        node, tabulated = row.nodes[name], row.tabulated(name)
+        if tabulated is not None:
+            tables[name] = np.eye(len(tabulated.states))[tabulated.codes]
+        else:
+            sizes = model.sizes(table_axes(model, node))
+            tables[name] = table_draws(model, node, predictor.values, all_cells(sizes)).reshape(*sizes, -1)
+    return TableNetwork({n: row.states(n) or () for n in names}, {n: row.nodes[n].reads for n in names}, tables)
+
+
+def as_prior(tables: TableNetwork, strength: float) -> Network:
+    """See `PointEstimate.as_prior`."""
+    if isinstance(strength, bool) or not isinstance(strength, Real) or not 0 < float(strength) < math.inf:
+        raise MethodError(f"strength is a positive number of imaginary rows, not {strength!r}.")
+    if zeros := [name for name, table in tables.tables.items() if (table == 0).any()]:
+        notify(f"The tables of {listing(zeros)} hold zeros. The prior has {LEAST_PROBABILITY} in their place.")
+    statements = _structure(tables)
+    for name, states in tables.states.items():
+        if fresh(f"theta_{name}", tables.states) != f"theta_{name}":
+            raise MethodError(f"The node 'theta_{name}' has the name that the prior of {name!r} needs. Rename it.")
+        alpha = float(strength) * np.where(tables.tables[name] == 0, LEAST_PROBABILITY, tables.tables[name])
+        parents = tables.parents[name]
+        labels = [tables.states[parent] for parent in parents]
+        if len(states) == 2:
+            family, parts = "Beta", {"alpha": _nested(alpha[..., 1], labels), "beta": _nested(alpha[..., 0], labels)}
+        else:
+            family, parts = "Dirichlet", {"alpha": _nested(alpha, [*labels, states])}
+        picked = {key: Index(part, tuple(map(Name, parents))) if parents else part for key, part in parts.items()}
+        statements.add_node(Node(f"theta_{name}", (), parents, family, tuple(picked.items())))
+    return Network(statements)
+
+
+def _nested(table: np.ndarray, labels: Sequence[Labels]) -> Expression:
+    """An array as mappings by label, one level per axis."""
+    if not labels:
+        return constant(float(f"{table:.15g}"))
+    return Vector(tuple(_nested(part, labels[1:]) for part in table), tuple(map(as_written, labels[0])))
