@@ -9,6 +9,7 @@
 from bayesnet_ppl import examples
 from bayesnet_ppl.compiler.plan import Plan, compile
 from bayesnet_ppl.data.datafile import read_data
+from bayesnet_ppl.display.diagram import Diagram
 from bayesnet_ppl.errors import (
     ConvergenceWarning,
     DataError,
@@ -22,6 +23,7 @@ from bayesnet_ppl.errors import (
 )
 from bayesnet_ppl.results.answer import Answer
 from bayesnet_ppl.results.estimate import estimate
+from bayesnet_ppl.results.impute import Imputation
 from bayesnet_ppl.results.point import PointEstimate, read
 from bayesnet_ppl.results.posterior import Posterior, fit
 from bayesnet_ppl.results.score import Score
@@ -40,8 +42,10 @@ __all__ = [
     "BGe",
     "ConvergenceWarning",
     "DataError",
+    "Diagram",
     "Error",
     "FileError",
+    "Imputation",
     "LimitError",
     "LogLinear",
     "MethodError",

@@ -15,6 +15,7 @@ from bayesnet_ppl.conjugate.trivial import prior_draws
 from bayesnet_ppl.errors import LimitError, QueryError, listing
 from bayesnet_ppl.factors.elimination import cost, eliminate
 from bayesnet_ppl.factors.factor import Factor
+from bayesnet_ppl.model.field import NO_DO, FieldModel
 from bayesnet_ppl.model.model import MOST_CELLS, Model
 from bayesnet_ppl.model.scope import Scope, Values
 from bayesnet_ppl.prediction.cases import Cases
@@ -54,6 +55,9 @@ class Predictor:
     `efficiency` is the draws' effective size over their number.
     """
 
+    caveat = ""  # words to add to the method of every answer
+    factorised = True  # whether each node has a distribution of its own, given its parents
+
     def __init__(
         self,
         model: Model,
@@ -78,6 +82,8 @@ class Predictor:
 
     def check_do(self, name: str) -> None:
         """Refuse an intervention that cannot be carried out within one row."""
+        if isinstance(self.model, FieldModel):
+            raise QueryError(NO_DO)
         if outside := [child for child in self.model.children[name] if child not in self.row.nodes]:
             raise QueryError(f"Setting {name!r} would change its group's {listing(outside)}. Give it for a new group.")
 

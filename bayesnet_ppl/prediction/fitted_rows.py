@@ -32,7 +32,7 @@ def node_log_likelihood(predictor: Predictor, cases: Cases, name: str, rng: np.r
     """
     order = list(predictor.row.nodes)
     parents = predictor.row.parents(name)
-    if all(map(cases.knows, parents)):
+    if predictor.factorised and all(map(cases.knows, parents)):
         own = _only(predictor, cases, [name, *parents])
         return log_likelihood(predictor, own.having({parent: own.cells[parent] for parent in parents}), rng)
     before = order[: order.index(name)]

@@ -11,11 +11,11 @@ import pandas as pd
 from bayesnet_ppl.conjugate.closed_form import check_size
 from bayesnet_ppl.conjugate.trivial import draw_checked, require_proper
 from bayesnet_ppl.data.tables import Table
-from bayesnet_ppl.errors import listing, nearest, notify
+from bayesnet_ppl.errors import QueryError, listing, nearest, notify
 from bayesnet_ppl.model.bind import bind
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.merge import column_axes, joined, new_labels
-from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Scope
 from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.spec.network import statements_of
@@ -58,6 +58,7 @@ def with_new_groups(predictor: Predictor, table: Table, needed: Sequence[str], r
         used.update(variable.parents if variable.name in used else ())
     for variable in (v for v in larger.parameters if not v.per_row and v.name in used):
         if any(model.labels(dim) != larger.labels(dim) for dim in variable.dims):
+            _require_covariates(larger, variable)
             require_proper([variable], "A new group's value cannot be drawn from that")
             check_size(larger, variable, count)
             arguments = Scope(larger, values).over(variable).arguments(variable)
@@ -73,6 +74,14 @@ def with_new_groups(predictor: Predictor, table: Table, needed: Sequence[str], r
             grown[variable.name] = drawn
     means = {name: mean for name, mean in predictor.means.items() if name not in grown}
     return Predictor(larger, values, count, means, predictor.efficiency)
+
+
+def _require_covariates(model: Model, variable: Variable) -> None:
+    for name in (name for name in variable.reads if name not in model.plates):
+        plate = str(variable.plate)
+        known = name in model.variables and model.variables[name].is_parameter
+        if not known and (name not in model.plates[plate].table or model.plates[plate].table[name].missing.any()):
+            raise QueryError(f"A new member of {plate!r} needs its {name!r}, on which {variable.name!r} depends.")
 
 
 def _no_rows(model: Model) -> Batch:

@@ -12,6 +12,7 @@ from bayesnet_ppl.compiler.naming import Names, uniform_labels
 from bayesnet_ppl.errors import LimitError, MethodError, notify
 from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.inference.solution import Solution
+from bayesnet_ppl.model.field import APPROXIMATION, is_approximate
 from bayesnet_ppl.model.model import MOST_CELLS
 from bayesnet_ppl.model.scope import Values
 from bayesnet_ppl.prediction import fitted_rows
@@ -59,6 +60,7 @@ def to_arviz(
     if log_likelihood and plates:
         (tree.add_node_terms if log_likelihood == "by_node" else tree.add_row_terms)(plates)
     attrs = {"inference_library": "bayesnet_ppl", "sample_dims": ["chain", "draw"]}
+    attrs |= {"method": APPROXIMATION} if is_approximate(tree.model) else {}
     return xr.DataTree.from_dict({group: xr.Dataset(arrays, attrs=attrs) for group, arrays in tree.groups.items()})
 
 

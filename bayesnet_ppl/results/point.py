@@ -11,12 +11,14 @@ import pandas as pd
 from bayesnet_ppl.compiler.plan import spell_out
 from bayesnet_ppl.display.report import Facts, Part, Report
 from bayesnet_ppl.formats import read_network, write_network
+from bayesnet_ppl.model.field import FieldModel
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.prediction.field import predictor_for
 from bayesnet_ppl.results import tabular
+from bayesnet_ppl.results.field_table import any_table
 from bayesnet_ppl.results.fitted import Fitted
 from bayesnet_ppl.results.summary import draws_of, reported, row_names
-from bayesnet_ppl.results.table import table
 from bayesnet_ppl.spec import Network
 
 
@@ -42,12 +44,12 @@ class PointEstimate(Fitted):
         self._trace, self._notes = tuple(map(float, trace)), tuple(notes)
 
     def _make_predictor(self) -> Predictor:
-        return Predictor(self._model, self._values, 1)
+        return predictor_for(self._model, self._values, 1)
 
     @property
     def network(self) -> Network:
         """The network, spelled out with its states and priors; for a file, with the default priors."""
-        return self._model.network
+        return self._model.undirected if isinstance(self._model, FieldModel) else self._model.network
 
     @property
     def method(self) -> str:
@@ -76,7 +78,7 @@ class PointEstimate(Fitted):
 
     def table(self, node: str, prob: float | None = None) -> pd.DataFrame:
         """As `Posterior.table`, with the value as `mean`, `lower` and `upper`, and an `sd` of 0."""
-        return table(self._model, node, self._values, 1, {}, prob)
+        return any_table(self._model, node, self._values, 1, {}, prob)
 
     def summary(self, nodes: str | Sequence[str] | None = None) -> pd.DataFrame:
         """One row per number in the parameters, with its `estimate`."""

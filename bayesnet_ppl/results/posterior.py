@@ -9,28 +9,32 @@ from typing import Any
 
 import pandas as pd
 
-from bayesnet_ppl.compiler import explanation
+from bayesnet_ppl.compiler.drawing import overview_diagram
 from bayesnet_ppl.compiler.plan import Plan
 from bayesnet_ppl.compiler.streaming import compile_any
 from bayesnet_ppl.conjugate.counts import Counts
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.display.report import Heading, Report
+from bayesnet_ppl.display.diagram import Diagram
+from bayesnet_ppl.display.report import Heading, Part, Report
 from bayesnet_ppl.errors import ConvergenceWarning, check_count, notify
 from bayesnet_ppl.inference.diagnostics import Diagnostics
 from bayesnet_ppl.inference.samples import Settings
 from bayesnet_ppl.inference.seeds import Seed, entropy
 from bayesnet_ppl.inference.solution import Solution, solve
 from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.prediction.field import predictor_for
 from bayesnet_ppl.results.arviz import to_arviz
 from bayesnet_ppl.results.evidence import evidence
 from bayesnet_ppl.results.exact import exact
+from bayesnet_ppl.results.field_table import any_table
 from bayesnet_ppl.results.fitted import Fitted
 from bayesnet_ppl.results.impute import Imputation, impute
 from bayesnet_ppl.results.score import Score
 from bayesnet_ppl.results.summary import summary
-from bayesnet_ppl.results.table import table
 from bayesnet_ppl.results.update import updated_plan
 from bayesnet_ppl.spec import Network, NetworkLike
+
+_MOST_SHOWN = 40  # numbers; a larger posterior does not list them when it is displayed
 
 
 class Posterior(Fitted):
@@ -48,7 +52,7 @@ class Posterior(Fitted):
         }
         least = min((ess for _, ess, _ in self.diagnostics.worst.values()), default=solution.settings.total)
         efficiency = min(1.0, max(least, 1.0) / solution.settings.total)
-        return Predictor(solution.plan.model, solution, solution.settings.total, means, efficiency)
+        return predictor_for(solution.plan.model, solution, solution.settings.total, means, efficiency)
 
     @property
     def network(self) -> Network:
@@ -101,7 +105,7 @@ class Posterior(Fitted):
         """
         solution = self._solution
         closed = {name: block.closed_form for name, block in solution.blocks.items() if block.closed_form}
-        return table(solution.plan.model, node, solution, solution.settings.total, closed, prob)
+        return any_table(solution.plan.model, node, solution, solution.settings.total, closed, prob)
 
     def evidence(self, method: str = "auto", *, seed: Seed = None, progress: bool | None = None) -> Score:
         """The log marginal likelihood log p(data) = log ∫ p(data | θ) p(θ) dθ.
@@ -113,6 +117,10 @@ class Posterior(Fitted):
         -7.185387
         """
         return evidence(self._solution, method, seed, progress)
+
+    def diagram(self, **options: Any) -> Diagram:
+        """The plate diagram, with the options of `Plan.diagram`."""
+        return self._solution.plan.diagram(**options)
 
     def to_arviz(self, prior: bool = False, predictive: bool = False, log_likelihood: bool | str = False) -> Any:
         """One labelled `xarray.DataTree` over all blocks, ready for ArviZ.
@@ -152,7 +160,11 @@ class Posterior(Fitted):
 
     def _report(self) -> Report:
         plan = self._solution.plan
-        return Report([explanation.overview(plan.model, plan.blocks), f"Diagnostics {self.diagnostics.verdict()}"])
+        parts: list[Part] = [plan.explain().parts[0], *overview_diagram(plan.model, plan.blocks)]
+        parts += [f"Diagnostics {self.diagnostics.verdict()}", *self.diagnostics.problems]
+        if sum(map(plan.model.cells, plan.model.parameters)) > _MOST_SHOWN:
+            return Report([*parts, "See summary(), table(node) and explain()."])
+        return Report([*parts, self.summary()[["mean", "sd", "lower", "upper", "route"]]])
 
 
 def solution_of(posterior: Posterior) -> Solution:

@@ -102,7 +102,9 @@ def query(question: Question) -> Answer:
     first = predictor.row.nodes[targets[0]]
     counts = len(targets) == 1 and first.family is not None and first.family.discrete and not first.finite
     states = {name: predictor.row.states(name) for name in targets}
-    answer = Answer(title, states, overall, by_draw, predictor.efficiency, question.seed, counts)
+    answer = Answer(
+        title, states, overall, by_draw, predictor.efficiency, question.seed, counts, overall.method + predictor.caveat
+    )
     if answer.effective_size < LEAST_EFFECTIVE:
         notify(
             f"{title} rests on only {answer.effective_size:.0f} effective draws, because the evidence is surprising."
@@ -136,7 +138,7 @@ def most_probable(question: Question) -> MostProbable:
     else:
         codes, chance, method = _by_elimination(question)
     states = {name: (row.states(name) or ())[code] for name, code in zip(targets, codes, strict=True)}
-    return MostProbable(MappingProxyType(states), float(chance), method)
+    return MostProbable(MappingProxyType(states), float(chance), method + predictor.caveat)
 
 
 def _by_elimination(question: Question) -> tuple[Any, float, str]:

@@ -60,7 +60,11 @@ def _by_row(
     if (least := least * predictor.efficiency) < LEAST_EFFECTIVE:
         notify(f"Some rows are so surprising that their answers rest on as few as {least:.0f} effective draws.")
     method = next(method for method in (SAMPLED, PER_DRAW, EXACT) if method in methods)
-    return results, {"method": method, "stderr": error / predictor.efficiency**0.5, "effective_size": least}
+    return results, {
+        "method": method + predictor.caveat,
+        "stderr": error / predictor.efficiency**0.5,
+        "effective_size": least,
+    }
 
 
 def predict(
@@ -134,7 +138,9 @@ def simulate(predictor: Predictor, n: int | None, do: Any, covariates: Any, rng:
         else:
             whole = node.family.discrete if node.family else row.tabulated(name) and not np.any(drawn[name] % 1)
             columns[name] = drawn[name].astype(np.int64 if whole else float)
-    return pd.DataFrame(columns, table.frame.index)
+    frame = pd.DataFrame(columns, table.frame.index)
+    frame.attrs = {"method": EXACT + predictor.caveat} if predictor.caveat else {}
+    return frame
 
 
 def _covariate_rows(row: Row, n: int | None, covariates: Any) -> Table:

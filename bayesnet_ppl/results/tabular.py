@@ -13,6 +13,7 @@ from bayesnet_ppl.data.counts import all_cells
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.errors import MethodError, listing, notify
 from bayesnet_ppl.formats import TableNetwork
+from bayesnet_ppl.model.field import FieldModel
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.results.table import table_axes, table_draws
@@ -51,7 +52,7 @@ def values_of(model: Model, tables: TableNetwork) -> dict[str, np.ndarray]:
 def tables_of(predictor: Predictor) -> TableNetwork:
     """The tables of a point estimate in which every node is discrete and has only nodes as parents."""
     model, row = predictor.model, predictor.row
-    if not model.network.directed:
+    if isinstance(model, FieldModel):
         raise MethodError("An undirected network has potentials, not conditional probability tables.")
     if others := [name for name in row.nodes if row.states(name) is None and row.nodes[name].family]:
         raise MethodError(f"Network files and as_prior hold discrete nodes only, and {listing(others)} is not.")

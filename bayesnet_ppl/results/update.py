@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.plan import Plan, compile
 from bayesnet_ppl.compiler.streaming import absorb
+from bayesnet_ppl.conjugate.gaussian import Gaussian
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.errors import DataError, listing, notify
-from bayesnet_ppl.model.dataset import Batch, Dataset
+from bayesnet_ppl.errors import DataError, Error, listing, notify
+from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.digest import digested
 from bayesnet_ppl.model.merge import joined
-from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.model import Model, Plate
 
 
 def updated_plan(plan: Plan, more: Any, weights: str | None, interventions: Interventions) -> Plan:
@@ -30,13 +32,46 @@ def updated_plan(plan: Plan, more: Any, weights: str | None, interventions: Inte
     if interventions is None and old.interventions_name in plain.names:
         interventions = old.interventions_name
     tables = {key: batch.table for key, batch in plain.batches.items()}
-    new = Dataset.of(tables.get("", tables), weights, interventions, model.variables)
+    new = Dataset.of(tables.get(ONLY, tables), weights, interventions, model.variables)
     if old.batches:
         if unknown := [key for key in new.batches if key not in old.batches]:
             raise DataError(f"The first fit had the tables {listing(old.batches)}, not {listing(unknown)}.")
         batches = {k: _joined(model, b, new.batches[k]) if k in new.batches else b for k, b in old.batches.items()}
-        new = Dataset(batches, weights, new.interventions_name or old.interventions_name)
+        both = Dataset(batches, weights, new.interventions_name or old.interventions_name)
+        if (added := _by_adding(plan, new, both)) is not None:
+            return added
+        new = both
     return replace(compile(plan.network, new, method=plan.method), choices=plan.choices)
+
+
+def _by_adding(plan: Plan, new: Dataset, both: Dataset) -> Plan | None:
+    """The plan made by adding the new rows' statistics to the old ones. None if anything more is called for."""
+    old = plan.model
+    if type(old) is not Model or list(both.batches) != [ONLY] or any(p.plate for p in old.parameters):
+        return None
+    if not all(plate.per_row for plate in old.plates.values()) or not all(b.closed_form for b in plan.blocks):
+        return None
+    try:
+        more = compile(plan.network, new)
+    except Error:  # too few rows to stand alone; a true fault in them shows in the refit
+        return None
+    if more.model.axes != old.axes or list(map(_shape, more.blocks)) != list(map(_shape, plan.blocks)):
+        return None
+    rows = both.batches[ONLY]
+    model = replace(old, data=both, plates=dict.fromkeys(old.plates, Plate(rows.table, rows.weights, rows.intervened)))
+    blocks = []
+    for block, other in zip(plan.blocks, more.blocks, strict=True):
+        assert block.closed_form is not None and other.closed_form is not None
+        merged = block.closed_form.absorb(other.closed_form)
+        merged.model = model
+        blocks.append(replace(block, closed_form=merged))
+    return replace(plan, model=model, blocks=tuple(blocks))
+
+
+def _shape(block: Block) -> tuple[Any, ...]:
+    """What two blocks must have in common for their statistics to add."""
+    shared = block.closed_form.design.shared if isinstance(block.closed_form, Gaussian) else ()
+    return type(block.closed_form), [variable.name for variable in (*block.parameters, *block.nodes)], shared
 
 
 def _joined(model: Model, first: Batch, second: Batch) -> Batch:
