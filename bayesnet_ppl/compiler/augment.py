@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bayesnet_ppl.compiler.placement import fresh, names_taken, place
 from bayesnet_ppl.compiler.scales import Spread, noise_variance, regression_roots, rounded, spread
 from bayesnet_ppl.data.labels import Label, Labels, in_order
@@ -12,6 +14,7 @@ from bayesnet_ppl.errors import DataError, LimitError, listing, notify
 from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.model.bind import in_order as nodes_in_order
 from bayesnet_ppl.model.dataset import Batch, Dataset
+from bayesnet_ppl.model.digest import Witnessed
 from bayesnet_ppl.model.layout import Layout
 from bayesnet_ppl.model.states import States, as_in_columns, column_labels, two_states
 from bayesnet_ppl.spec import BDeu
@@ -31,6 +34,7 @@ from bayesnet_ppl.spec.statements import Node, Statements
 
 _WIDE = 100.0  # a coefficient's prior variance, in units of what would explain all the child's variance
 _LOGIT_SD = 2.5  # the prior sd of the change in log odds per sd of a parent
+_MANY_STATES = 20  # with fewer, a column is never taken for an identifier
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,14 @@ class _Speller:
         self.written = States(layout, nodes_in_order(self.statements))  # what the user's own statements imply
         self.states: dict[str, Labels] = {}
         self.choices: dict[str, str] = {}
+        self.with_children = set[str]().union(*self.statements.parents.values())
 
     def spell(self, node: Node) -> None:
         own, parents = overrides(self.statements, node.name), self.statements.parents.get(node.name, ())
         discrete = tuple(name for name in parents if self._states_of(name))
         continuous = tuple(name for name in parents if name not in discrete)
         why = self._read_states(node, own)
+        prefixes: tuple[str, ...]
         if node.name not in self.states:
             kind, prefixes = "linear Gaussian", ("beta_", "sigma2_")
         elif continuous:
@@ -107,14 +113,11 @@ class _Speller:
         if "sigma2_" in own and (self.layout.has_data or "beta_" in own):
             return f"sigma2_{name} has a prior"
         if "theta_" not in own and not columns[0].is_discrete:
+            self._question_codes(name)
             return "its column holds numbers, and not a few whole ones"
         labels = column_labels(columns)
-        if (theta := own.get("theta_")) is not None:
-            keys = self.written.labels(theta.name, "vector") if theta.name in self.written.vectors else None
-            if keys is None:
-                labels = two_states(name, labels)
-            elif not labels or any(isinstance(e, Vector) and e.labels for e in theta.expressions):
-                labels = labels if set(keys) <= set(map(as_written, labels)) else in_order(as_in_columns(keys, columns))
+        if "theta_" in own:
+            labels = self._states_by_prior(name, own["theta_"], labels)
         if not labels:
             raise DataError(
                 f"Nothing is observed of {name!r}, so its states are unknown. Declare them: {name} in {{a, b, ...}}"
@@ -124,9 +127,48 @@ class _Speller:
                 f"{name!r} is always {labels[0]!r}, so it has one state and nothing is learned of it. "
                 f"If it can be anything else, declare its states: {name} in {{...}}"
             )
+        self._question_identifier(name, len(labels))
         self.states[name] = labels
         self.statements.declare(name, labels)
         return f"its column holds the {len(labels)} labels {listing(labels, 6)}"
+
+    def _states_by_prior(self, name: str, theta: Node, seen: Labels) -> Labels:
+        """The states of a node whose table has the user's own prior, which may name some that were not seen."""
+        if theta.name not in self.written.vectors:
+            return two_states(name, seen)
+        literals = self.written.literals(theta.name)
+        keys = next((literal.labels for literal in literals if literal.labels), ())
+        if not set(keys) <= set(map(as_written, seen)):
+            return in_order(as_in_columns(keys, self.layout.columns_of(name)))
+        for literal in literals:
+            self.written.question_order(literal, theta.name, name, seen)
+        return seen or tuple(range(len(literals[0].items) if literals else 0))
+
+    def _question_identifier(self, name: str, states: int) -> None:
+        """A column of names or dates becomes a table with about one row of data per state."""
+        batch = self._batch(name)
+        if states < _MANY_STATES or batch is None or isinstance(batch, Witnessed):
+            return
+        rows = len(batch.table) if batch.weights is None else batch.weights.sum()
+        if 2 * len(np.unique(batch.table[name].factorized[0])) > rows:
+            notify(
+                f"{name!r} has {states:,} states in {rows:,.12g} rows, so it looks like an identifier, and its tables "
+                "will be mostly prior. Leave it out, pool over it with a plate, or declare its states."
+            )
+
+    def _question_codes(self, name: str) -> None:
+        """Groups numbered 1, 2, 3, ... become a straight line once there are too many to be states."""
+        batch, parents = self._batch(name), self.statements.parents
+        if batch is None or isinstance(batch, Witnessed) or name in parents or name not in self.with_children:
+            return
+        numbers = batch.table[name].numbers
+        if np.nanmin(numbers) != 1 or 2 * (largest := np.nanmax(numbers)) > len(numbers):
+            return
+        if np.array_equal(np.unique(numbers[~np.isnan(numbers)]), np.arange(1, largest + 1)):
+            notify(
+                f"{name!r} holds the whole numbers 1 to {largest:.0f}, and is read as a quantity with a linear effect. "
+                "If they number groups, make the column Categorical or declare its states."
+            )
 
     def _parameter(self, name: str, indices: tuple[str, ...], family: str, **arguments: Expression) -> Node:
         node = Node(self._new_name(name), (), indices, family, tuple(arguments.items()))
@@ -166,9 +208,13 @@ class _Speller:
         batch = self._batch(node.name)
         assert batch is not None
         by = [(name, self._states_of(name)) for name in discrete if name in batch.table]
-        found = regression_roots(batch, by, [*(name for name in continuous if name in batch.table), node.name])
+        columns = [*(name for name in continuous if name in batch.table), node.name]
+        found = regression_roots(batch, by, columns, skip=node.name)
         unseen = math.prod(len(self._states_of(name)) for name in discrete if name not in batch.table)
-        return noise_variance(found, overall) / unseen**4  # hidden classes may explain most of what is left
+        if (noise := noise_variance(found, overall)) <= 1e-12 * overall:
+            what = f"an exact function of {listing((*discrete, *continuous))}" if discrete or continuous else "constant"
+            notify(f"{node.name!r} is {what}, so its variance is near 0 and its evidence means little.")
+        return noise / unseen**4  # hidden classes may explain most of what is left
 
     def _terms(self, node: Node, continuous: tuple[str, ...], own: dict[str, Node]) -> tuple[str, Labels]:
         """Declare the axis of a regression's coefficients."""

@@ -11,7 +11,7 @@ from bayesnet_ppl.model.bind import in_order
 from bayesnet_ppl.model.dataset import ONLY, Dataset
 from bayesnet_ppl.model.layout import Layout
 from bayesnet_ppl.spec.expressions import Index, Name, walk
-from bayesnet_ppl.spec.graph import overrides
+from bayesnet_ppl.spec.graph import default_parameters, overrides
 from bayesnet_ppl.spec.statements import Node, Statements
 
 
@@ -24,8 +24,8 @@ def fresh(name: str, taken: Collection[str]) -> str:
 
 def names_taken(statements: Statements, data: Dataset) -> set[str]:
     """Every name that the spec or the data has a use for."""
-    uses = ({*node.uses, *node.indices} for node in statements.nodes.values())
-    return set(data.names).union(statements.nodes, statements.plates, statements.states, *uses)
+    mentioned = statements.mentioned - default_parameters(statements)
+    return mentioned.union(data.names, statements.nodes, statements.plates, statements.states)
 
 
 def place(statements: Statements, data: Dataset) -> None:
@@ -34,9 +34,9 @@ def place(statements: Statements, data: Dataset) -> None:
     row_plates = [path for name, path in statements.plates.items() if name not in layout.groups]
     rows = row_plates[0] if row_plates else (fresh("row", names_taken(statements, data)),)
     own = {node.name for name in nodes if not nodes[name].spelled_out for node in overrides(statements, name).values()}
-    if not statements.plates and any(n.family and FAMILIES[n.family].discrete for n in nodes.values()):
-        if all(node.spelled_out for node in nodes.values()) and not layout.columns & set(nodes):
-            as_one_row(statements, rows)
+    flat = not statements.plates and not layout.columns & set(nodes) and all(n.spelled_out for n in nodes.values())
+    if flat and any(node.family and FAMILIES[node.family].discrete for node in nodes.values()):
+        as_one_row(statements, rows)
     for node in in_order(statements):
         columns = [name for name in node.uses if name not in nodes and name in layout.columns]
         if node.plates or node.name in own:

@@ -11,7 +11,9 @@ import numpy as np
 from bayesnet_ppl.data.counts import stack_codes
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.data.moments import CellRoots, roots_by_cell
+from bayesnet_ppl.errors import DataError
 from bayesnet_ppl.model.dataset import Batch
+from bayesnet_ppl.model.digest import Witnessed
 
 _FEW_SPARE_ROWS = 5
 
@@ -24,12 +26,21 @@ class Spread:
     variance: float = 1.0
 
 
-def regression_roots(batch: Batch, by: Sequence[tuple[str, Labels]], columns: Sequence[str]) -> CellRoots:
-    """The statistics of (1, *columns) in each configuration of the discrete columns `by`, over complete rows."""
+def regression_roots(
+    batch: Batch, by: Sequence[tuple[str, Labels]], columns: Sequence[str], skip: str | None = None
+) -> CellRoots:
+    """The statistics of (1, *columns) in each configuration of the discrete columns `by`, over complete rows.
+
+    Rows in which the node `skip` was set by hand are left out.
+    """
+    if isinstance(batch, Witnessed) and batch.roots is not None:
+        return batch.roots(tuple(by), tuple(columns), skip)
     table = batch.table
     cells = stack_codes([table[name].codes(states) for name, states in by], len(table))
     rows = np.column_stack([np.ones(len(table)), *(table[name].numbers for name in columns)])
     complete = (cells >= 0).all(axis=1) & ~np.isnan(rows).any(axis=1)
+    if skip is not None and skip in batch.intervened:
+        complete &= ~batch.intervened[skip]
     return roots_by_cell(cells[complete], rows[complete], None if batch.weights is None else batch.weights[complete])
 
 
@@ -38,6 +49,8 @@ def spread(batch: Batch, name: str) -> Spread:
     found = regression_roots(batch, (), (name,))
     if not found.counts.sum():
         return Spread()
+    if (size := np.abs(found.roots[0, :, 1]).max()) and not 1e-70 < size < 1e70:
+        raise DataError(f"The numbers in {name!r} are too large or too small to square safely. Change their unit.")
     mean, variance = found.roots[0, 0, 1] / found.roots[0, 0, 0], found.roots[0, 1, 1] ** 2 / found.counts[0]
     return Spread(float(mean), float(variance if variance > 1e-28 * mean**2 else mean**2 or 1.0))
 

@@ -164,7 +164,11 @@ def _multiply(one: Form, other: Any) -> Any:
 
 
 def _link(link: str, value: Any) -> Any:
-    return Linked(link, value) if isinstance(value, Form) else Scope.functions[link](value)
+    if not isinstance(value, Form):
+        return Scope.functions[link](value)
+    # exp(log(x)) is x only where x is positive: of a Normal parameter it would also cut off half the prior.
+    families = [copy.variable.distribution for copy, _ in value.terms] if isinstance(value, Linear) else []
+    return OPAQUE if any(f.support is REAL and f.bounds is None for f in families) else Linked(link, value)
 
 
 def _inverse(link: str, function: str) -> Callable[[Any], Any]:

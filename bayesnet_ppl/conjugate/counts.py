@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, gammaln
 
 from bayesnet_ppl.conjugate.algebra import Copy, Entries, Linear, invlogit
 from bayesnet_ppl.conjugate.closed_form import (
@@ -19,6 +18,7 @@ from bayesnet_ppl.conjugate.closed_form import (
     NotConjugate,
     Rows,
     Statistics,
+    log_rising,
     number,
     require_fixed_prior,
 )
@@ -26,6 +26,7 @@ from bayesnet_ppl.data.counts import CellSums, all_cells, count_states, stack_co
 from bayesnet_ppl.families.counts import log_choose
 from bayesnet_ppl.families.probabilities import BETA, DIRICHLET
 from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.terms import Reference
 
 _MOST_HELD = 20_000_000  # past this many numbers, a table is made cell by cell as it is asked for
 
@@ -100,7 +101,7 @@ class Counts(ClosedForm):
 
     def log_evidence(self) -> float:
         alpha, counts = self.prior(self.statistics.by_cell.cells), self.statistics.by_cell.sums
-        total = _log_rising(alpha, counts).sum() - _log_rising(alpha.sum(axis=1), counts.sum(axis=1)).sum()
+        total = log_rising(alpha, counts).sum() - log_rising(alpha.sum(axis=1), counts.sum(axis=1)).sum()
         return float(total + self.statistics.constant)
 
     def draws(self, count: int, seed: np.random.SeedSequence) -> dict[str, Any]:
@@ -146,20 +147,22 @@ class Counts(ClosedForm):
         small = self.model.cells(self.variable) <= most * self.states
         cells = (all_cells(self.sizes) if small else self.statistics.by_cell.cells)[:most]
         name, order = ("Dirichlet", slice(None)) if self.variable.event else ("Beta", slice(None, None, -1))
-        plain = (
-            len(self.observed) == 1
-            and self.observed[0].finite
-            and len(self.observed[0].node.uses) == (1 + len(self.variable.node.indices))
-            and "-" not in repr(self.observed[0].node.arguments)
-        )
-        states = self.model.labels(self.variable.event or self.observed[0].name) if self.variable.event or plain else ()
         lines = []
         for cell, alpha, counts in zip(cells, self.prior(cells), self.statistics.by_cell.at(cells), strict=True):
-            seen = zip(counts[order], (states or ("failure", "success"))[order], strict=True)
+            seen = zip(counts[order], self._outcomes()[order], strict=True)
             before, after = (f"{name}({', '.join(map(number, a[order]))})" for a in (alpha, alpha + counts))
             data = ", ".join(f"{number(count)} × {state}" for count, state in seen)
             lines.append((self.labels_of(self.variable.dims, cell), before, data, after))
         return lines
+
+    def _outcomes(self) -> tuple[Any, ...]:
+        """What is counted: the states, if every node takes the parameter as it stands and names them alike."""
+        if self.variable.event:
+            return self.model.labels(self.variable.event)
+        terms = [node.arguments.get("p") if node.finite else None for node in self.observed]
+        bare = all(isinstance(term, Reference) and term.name == self.variable.name for term in terms)
+        states = {self.model.labels(node.name) for node in self.observed} if bare else set()
+        return states.pop() if len(states) == 1 else ("failure", "success")
 
 
 def state_marginals(alpha: np.ndarray) -> Any:
@@ -170,9 +173,3 @@ def state_marginals(alpha: np.ndarray) -> Any:
     rest[..., 1:] += before[..., :-1]
     rest[..., :-1] += after[..., 1:]
     return BETA.frozen({"alpha": alpha, "beta": rest})
-
-
-def _log_rising(alpha: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """log Γ(α + N) - log Γ(α), without cancellation when α is huge."""
-    some = np.where(counts > 0, counts, 1.0)
-    return np.where(counts > 0, gammaln(some) - betaln(alpha, some), 0.0)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,15 @@ from bayesnet_ppl.model.model import Model, Variable
 MOST_COEFFICIENTS = 1000
 """A regression with more coupled coefficients than this goes to NUTS."""
 _PROBED_CELLS = 100_000  # a prior with more cells than this has its algebra checked on a sample of them
+_KNOWN_VARIANCE = (
+    "the variance is known and the mean is linear in Normal unknowns, so precisions add and the posterior mean is "
+    "a precision-weighted average"
+)
+_KNOWN_MEAN = "the mean is known, so the prior's two arguments just gain half the rows and half the squared errors"
+_BOTH_UNKNOWN = (
+    "the mean is linear in the coefficients and their prior variance is a multiple of the noise's, so the posterior "
+    "is normal-inverse-gamma, like the prior"
+)
 
 
 @dataclass(frozen=True)
@@ -65,15 +75,12 @@ class Gaussian(ClosedForm):
     """A linear model with Normal noise."""
 
     title = "linear Gaussian"
-    reason = (
-        "the mean is linear in the coefficients and their prior is Normal on the noise's own scale, "
-        "so precisions add and the posterior mean is a precision-weighted average"
-    )
 
     def __init__(self, model: Model, parameters: Sequence[Variable], observed: Sequence[Variable]) -> None:
         super().__init__(model, parameters, observed)
         self.coefficients = [p for p in parameters if p.distribution.name not in GAMMA_PRIORS]
         self.scale = next((p for p in parameters if p.distribution.name in GAMMA_PRIORS), None)
+        self.reason = _KNOWN_VARIANCE if self.scale is None else _BOTH_UNKNOWN if self.coefficients else _KNOWN_MEAN
         if self.scale is not None:
             require_fixed_prior(model, self.scale)
         priors = [(p, self._prior_rows(p, self._probe(p))) for p in self.coefficients if p.distribution.proper]
@@ -133,8 +140,9 @@ class Gaussian(ClosedForm):
         return design
 
     def _require_identified(self) -> None:
-        roots = self.roots(all_cells(self.model.sizes(self.design.shared))).roots[:, :-1, :-1]
-        if np.any(np.abs(np.diagonal(roots, 0, 1, 2)) <= 1e-12 * np.linalg.norm(roots, axis=1)):
+        found = self.roots(all_cells(self.model.sizes(self.design.shared)))
+        roots, too_few = found.roots[:, :-1, :-1], self.scale is not None and np.any(found.counts < self.design.width)
+        if too_few or np.any(np.abs(np.diagonal(roots, 0, 1, 2)) <= 1e-12 * np.linalg.norm(roots, axis=1)):
             flat = listing(p.name for p in self.parameters if not p.distribution.proper)
             raise DataError(
                 f"With a Flat prior on {flat} the posterior is improper: the data does not determine every "
@@ -238,25 +246,29 @@ class Gaussian(ClosedForm):
         return stats.multivariate_t(fit.mean[0, columns], spread @ spread.T * b / a, 2 * a, allow_singular=True)
 
     def derivation(self, most: int) -> list[tuple[dict[str, Any], str, str, str]]:
+        """One line for each number in each cell that has data, with its marginal prior and posterior."""
         data = self.statistics.by_cell
         cells, lines = data.cells[:most], []
-        if not all(p.distribution.proper for p in self.parameters) or self.design.width > 6:
-            return []
-        prior, posterior = Fit.of(self.prior_roots(cells)[0]), Fit.of(self.roots(cells))
-        for i, cell in enumerate(cells):
-            before, after = self._words(cells, prior, i), self._words(cells, posterior, i)
-            seen = f"{number(data.counts[i])} rows"
+        proper = all(p.distribution.proper for p in self.parameters)
+        prior, posterior = Fit.of(self.prior_roots(cells)[0]) if proper else None, Fit.of(self.roots(cells))
+        names = self.design.column_names(most) + ([self.scale.name] if self.scale else [])
+        for i, column in islice(product(range(len(cells)), range(len(names))), most):
+            before, after = (self._words(cells, fit, i, column) for fit in (prior, posterior))
+            seen = "" if column else f"{number(data.counts[i])} rows"
             if self.design.width == 1 and self.scale is None and (root := data.roots[i, 0])[0]:
-                seen += f" with mean {number(root[1] / root[0])}, precision {number(root[0] ** 2)}"
-            lines.append((self.labels_of(self.design.shared, cell), before, seen, after))
+                seen += f", mean {number(root[1] / root[0], 4)}"
+            labels = self.labels_of(self.design.shared, cells[i])
+            lines.append((labels, f"{names[column]} ~ {before}" if len(names) > 1 else before, seen, after))
         return lines
 
-    def _words(self, cells: np.ndarray, fit: Fit, i: int) -> str:
-        means = ", ".join(number(0.0 if abs(m) < 1e-12 else m) for m in fit.mean[i])
-        if self.scale is None and self.design.width == 1:
-            return f"Normal({means}, precision={number(fit.root[i, 0, 0] ** 2)})"
-        parts = [f"coefficients around ({means})"] if means else []
-        if self.scale is not None:
-            a, b = self.scale_posterior(cells, fit)
-            parts.append(f"{self.scale.name} ~ {gamma_words(self.scale, a[i], b[i])}")
-        return "; ".join(parts)
+    def _words(self, cells: np.ndarray, fit: Fit | None, i: int, column: int) -> str:
+        """A marginal distribution in the notation. The column after the last coefficient is the scale."""
+        if fit is None:
+            return "(above)"
+        a, b = (part[i] for part in self.scale_posterior(cells, fit)) if self.scale else (1.0, 1.0)
+        if self.scale is not None and column == self.design.width:
+            return gamma_words(self.scale, a, b)
+        sd = np.linalg.norm(np.linalg.inv(fit.root[i])[column]) * math.sqrt(b / a)
+        mean = fit.mean[i, column] if abs(fit.mean[i, column]) > 1e-9 * sd else 0.0
+        place = f"{number(mean, 4)}, {number(sd, 3)}"
+        return f"StudentT({number(2 * a)}, {place})" if self.scale else f"Normal({place})"

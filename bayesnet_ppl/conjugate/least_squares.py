@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,11 @@ class Design:
         by_axis, local = dict(zip(variable.dims, codes, strict=True)), self.local.get(variable.name, ())
         within = flat_index(stack_codes([by_axis[dim] for dim in local], count), self.model.sizes(local))
         return stack_codes([by_axis[dim] for dim in self.shared], count), self.start.get(variable.name, 0) + within
+
+    def column_names(self, most: int) -> list[str]:
+        """The first columns, such as `beta[intercept]`."""
+        cells = ((name, cell) for name, dims in self.local.items() for cell in product(*map(self.model.labels, dims)))
+        return [name + (f"[{', '.join(map(str, cell))}]" if cell else "") for name, cell in islice(cells, most)]
 
     def empty(self) -> CellRoots:
         """The statistics of no rows."""

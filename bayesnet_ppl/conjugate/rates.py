@@ -10,10 +10,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from bayesnet_ppl.conjugate.algebra import Form, Power, as_power
-from bayesnet_ppl.conjugate.closed_form import ClosedForm, NotConjugate, Rows, Statistics, number, require_fixed_prior
+from bayesnet_ppl.conjugate.closed_form import (
+    ClosedForm,
+    NotConjugate,
+    Rows,
+    Statistics,
+    log_rising,
+    number,
+    require_fixed_prior,
+)
 from bayesnet_ppl.data.counts import CellSums, stack_codes, sum_by_cell
 from bayesnet_ppl.families.positive import GAMMA, INVERSE_GAMMA
 from bayesnet_ppl.model.model import Model, Variable
@@ -50,7 +58,7 @@ def gamma_words(variable: Variable, a: float, b: float) -> str:
 
 def log_gamma_ratio(a: np.ndarray, b: np.ndarray, more_a: np.ndarray, more_b: np.ndarray) -> np.ndarray:
     """log ∫ λ^A exp(-B λ) Gamma(λ; a, b) dλ."""
-    return gammaln(a + more_a) - gammaln(a) - a * np.log1p(more_b / b) - more_a * np.log(b + more_b)
+    return log_rising(a, more_a) - a * np.log1p(more_b / b) - more_a * np.log(b + more_b)
 
 
 def rate_statistics(rows: Rows, node: Variable) -> tuple[Power, Statistics] | None:
@@ -59,12 +67,12 @@ def rate_statistics(rows: Rows, node: Variable) -> tuple[Power, Statistics] | No
     if power is None or isinstance(shape, Form) or len(power.copy.codes) != len(power.copy.variable.dims):
         return None
     a, b = (rows.values, power.factor) if node.distribution.discrete else (shape, power.factor * rows.values)
-    if np.any(power.factor < 0):
-        raise node.node.error(f"The rate of {node.name!r} is negative in some rows. An exposure cannot be negative.")
-    at_one = node.distribution.log_density(rows.values, {**rows.arguments, "rate": power.factor})
+    if not np.all((power.factor >= 0) & np.isfinite(power.factor)):
+        raise node.node.error(f"The rate of {node.name!r} is negative or undefined in some rows. Check its exposure.")
+    rest = -gammaln(a + 1) if node.distribution.discrete else xlogy(a - 1, rows.values) - gammaln(a)
     sums = np.stack([rows.weighted(a), rows.weighted(b)], axis=1)
     by_cell = sum_by_cell(stack_codes(power.copy.codes, len(sums)), sums)
-    return power, Statistics(by_cell, rows.log_total(at_one + b, node))
+    return power, Statistics(by_cell, rows.log_total(xlogy(a, power.factor) + rest, node))
 
 
 class Rates(ClosedForm):
@@ -81,7 +89,8 @@ class Rates(ClosedForm):
         for node in observed:
             found = rate_statistics(Rows.of(model, node), node)
             if found is None or found[0].exponent != GAMMA_PRIORS[self.variable.distribution.name]:
-                raise NotConjugate(f"{node.name} does not have a known multiple of a Gamma variable as its rate alone")
+                wanted = ("" if GAMMA_PRIORS[self.variable.distribution.name] > 0 else "1 / ") + self.variable.name
+                raise NotConjugate(f"the rate of {node.name} is not a known multiple of {wanted}, with all else known")
             self.statistics += found[1]
 
     @classmethod

@@ -50,7 +50,7 @@ class _Binder:
         self.axes: dict[str, Axis] = {}
         self.variables: dict[str, Variable] = {}
         self.depths: dict[str, int] = {}
-        self.used = set(self.statements.plates).union(*({*n.uses, *n.indices} for n in self.order))
+        self.used = self.statements.mentioned
 
     def model(self, data: Dataset) -> Model:
         for node in self.order:
@@ -84,6 +84,8 @@ class _Binder:
         """The rules that keep a misspelling from changing the model in silence."""
         name, layout = node.name, self.layout
         family, hidden = FAMILIES.get(node.family or ""), name in self.statements.hidden
+        if repeated := [index for index in node.indices if index in node.plates]:
+            raise node.error(f"{name!r} is already in plate {repeated[0]!r}; leave that index out.")
         if not node.plates:
             if name in layout.columns:
                 remedy = f"To observe it, put it in a plate: plate row {{ {name} ~ ... }}; else rename it"
@@ -152,11 +154,16 @@ class _Binder:
 
     def _check_index(self, node: Node, index: str) -> None:
         other = self.statements.nodes.get(index)
-        if index in node.plates:
-            raise node.error(f"{node.name!r} is already in plate {index!r}; leave that index out.")
         if other is not None and not (other.family and FAMILIES[other.family].finite):
             raise node.error(f"The index {index!r} of {node.name!r} has no states: it is not Bernoulli or Categorical.")
-        if not self.axis(index).labels and index not in self.layout.columns:
+        axis = self.axis(index)
+        if axis.keys and len({member[-1] for member in axis.labels}) < len(axis):
+            raise node.error(
+                f"The labels of plate {index!r} recur in each {axis.columns[-2]!r}, so {node.name}[{index}] could "
+                f"mean two things. For one copy per member, write {node.name!r} inside plate {index!r}; for one "
+                "per label, give that plate another name or take it out of the outer one."
+            )
+        if not axis.labels and index not in self.layout.columns:
             choices = [*self.layout.data.names, *self.statements.nodes]
             raise node.error(
                 f"The index {index!r} of {node.name!r} is no node, plate or column.{nearest(index, choices)}"
@@ -179,6 +186,11 @@ class _Binder:
                 other = self.variables[leaf.name]
                 parents += [other.name] if other.family else other.parents
                 if other.formula is not None and other.plate in names:
+                    if shadowed := [name for name in other.reads if name in node.indices]:
+                        raise node.error(
+                            f"{shadowed[0]!r} is an index of {node.name!r}, but also read from the data by "
+                            f"{other.name!r}, which it uses. Write the formula of {other.name!r} out in {node.name!r}."
+                        )
                     names = [name for name in names if name != other.plate] + list(other.reads)
             names = [name for name in names if name not in node.indices]
             reads += names
@@ -192,10 +204,12 @@ class _Binder:
                 inside = [node for node in self.order if node.plates == path]
                 names = [used for node in inside for used in (node.name, *node.uses) if used not in self.variables]
                 names += [node.name for node in inside]
+                reads = [read for node in inside for read in self.variables[node.name].reads]
+                names += [key for read in reads if read in self.layout.groups for key in self.axis(read).columns]
                 if name in data.batches:  # the plate's own table may hold covariates for the rows of another
                     names += [column for column in data.batches[name].table.names if column not in self.variables]
                 batches = [batch for batch in data.batches.values() if all(key in batch.table for key in path)]
-                plates[name] = group_plate(self.axis(name), batches, names)
+                plates[name] = group_plate(self.axis(name), batches, names, self.variables)
             elif any(variable.plate == name for variable in self.variables.values()):
                 batch = data.batches[self.layout.key(name)]
                 plates[name] = Plate(batch.table, batch.weights, batch.intervened)

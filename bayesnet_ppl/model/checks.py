@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesnet_ppl.data.labels import as_label
-from bayesnet_ppl.errors import DataError
+from bayesnet_ppl.errors import DataError, listing, notify
 from bayesnet_ppl.families.family import COUNT
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Scope
@@ -27,6 +27,24 @@ def check_model(model: Model) -> None:
             _check_formula(model, variable, variable.plate)
         if variable.is_parameter and variable.per_row:
             _check_unweighted(model, variable)
+    _notice_unused_rows(model)
+
+
+def _notice_unused_rows(model: Model) -> None:
+    """Say so when rows that the user gave do not count."""
+    if model.data.batches and not model.observed:
+        notify("No node has a column in the data, so the posterior is the prior. An observed node goes in a plate.")
+    if len(model.data.batches) != 1 or not model.observed or any(node.per_row for node in model.observed):
+        return
+    (batch,) = model.data.batches.values()
+    rows = len(batch.table) if batch.weights is None else batch.weights.sum()
+    if rows > (members := max(model.size(plate) for plate in model.plates)):
+        node = model.observed[-1]
+        notify(
+            f"The data has {rows:,.12g} rows, but the plates {listing(model.plates)} are named like columns and have "
+            f"at most {members:,} members, so {node.name!r} counts once for each member, not for each row. "
+            f"If every row should count, write: plate {node.plate} {{ plate row {{ {node.name} ~ ... }} }}"
+        )
 
 
 def _where(model: Model, variable: Variable, rows: np.ndarray) -> str:
@@ -43,6 +61,12 @@ def _check_covariates(model: Model, variable: Variable, plate: str) -> None:
         by_number = name in numeric or name not in model.axes
         gaps = np.isnan(model.numbers(plate, name)) if by_number else model.codes(plate, name) < 0
         if gaps.any():
+            if not model.plates[plate].per_row:
+                member = model.labels(plate)[int(np.argmax(gaps))]
+                raise DataError(
+                    f"{variable.name!r} uses {name!r}, but no row gives that for {plate} {member!r}. Fill it in, give "
+                    f"{name!r} a distribution, or if the member is an unused level, remove it."
+                )
             example = f"{name} ~ Normal(mu_{name}, sd_{name})" if by_number else f"{name} ~ Categorical(theta_{name})"
             raise DataError(
                 f"{name!r}, which {variable.name!r} uses, is missing in {_where(model, variable, gaps)}. A covariate "

@@ -8,6 +8,7 @@ from bayesnet_ppl.data.columns import Column
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, listing, nearest
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
+from bayesnet_ppl.spec.graph import PARAMETER_PREFIXES, default_parameters
 from bayesnet_ppl.spec.statements import Node, Statements
 
 
@@ -51,6 +52,19 @@ class Layout:
         key = self.key(node.plates[-1])
         return next(name for name in self.statements.plates if name not in self.groups and self.key(name) == key)
 
+    def unknown_per_row(self, node: Node) -> bool:
+        """Whether a node has an unobserved value of its own in each row, or is a formula of one that has."""
+        nodes, stack, seen = self.statements.nodes, [node], set()
+        while stack:
+            if (node := stack.pop()).name in seen or not self.per_row(node):
+                continue
+            seen.add(node.name)
+            if node.formula is not None:
+                stack += [nodes[name] for name in node.uses if name in nodes]
+            elif not self.columns_of(node.name):
+                return True
+        return False
+
     def tables(self, node: Node) -> list[Table]:
         """The tables in which a node's own column may stand."""
         if self.per_row(node):
@@ -78,10 +92,11 @@ def _no_rows(statements: Statements) -> Table:
     for node, name in uses:  # a plate whose nodes serve another plate has members of its own
         if name in nodes and nodes[name].plates and node.plates and nodes[name].plates[-1] not in node.plates:
             groups.add(nodes[name].plates[-1])
-    names = [name for _, name in uses if name not in nodes] + [name for name in statements.plates if name in groups]
+    known = default_parameters(statements).union(nodes)
+    names = [name for _, name in uses if name not in known] + [name for name in statements.plates if name in groups]
     for name, node in nodes.items():
         per_row = node.plates[-1] not in groups if node.plates else not node.spelled_out
-        leaf = bool(node.plates) and name not in used and not name.startswith(("theta_", "beta_", "sigma2_"))
+        leaf = bool(node.plates) and name not in used and not name.startswith(PARAMETER_PREFIXES)
         if (per_row or leaf) and node.formula is None and name not in statements.hidden:
             names.append(name)
     return Table(pd.DataFrame({name: pd.Series([], dtype=float) for name in names}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 import pandas as pd
@@ -23,14 +23,14 @@ def nested_axis(keys: tuple[tuple[str, Labels], ...], tables: Iterable[Table]) -
     return Axis(keys[-1][0], tuple(members), True, keys)
 
 
-def group_plate(axis: Axis, batches: Iterable[Batch], names: Iterable[str]) -> Plate:
+def group_plate(axis: Axis, batches: Iterable[Batch], names: Iterable[str], nodes: Container[str] = ()) -> Plate:
     """A plate with one member per label. Each named column must be constant within each member."""
     sources = [(batch, member_codes(axis, batch.table)) for batch in batches]
     parts = zip(*axis.labels, strict=True) if axis.keys and axis.labels else [axis.labels] * len(axis.columns)
     frame = pd.DataFrame({key: pd.Series(part, dtype=object) for key, part in zip(axis.columns, parts, strict=True)})
     for name in dict.fromkeys(names):
         if name not in frame and (having := [(b, codes) for b, codes in sources if name in b.table]):
-            frame[name] = _per_member(axis, name, having)
+            frame[name] = _per_member(axis, name, having, covariate=name not in nodes)
     intervened = {}
     for batch, codes in sources:
         for name, rows in batch.intervened.items():
@@ -51,12 +51,13 @@ def member_codes(axis: Axis, table: Table) -> np.ndarray:
     return axis.codes(table)
 
 
-def _per_member(axis: Axis, name: str, sources: list[tuple[Batch, np.ndarray]]) -> pd.Series:
-    cells = []
+def _per_member(axis: Axis, name: str, sources: list[tuple[Batch, np.ndarray]], covariate: bool) -> pd.Series:
+    cells, spare = [], []
     for batch, codes in sources:
         column = batch.table[name]
         column.codes(column.labels)  # refuses infinity and doubtful cells while their rows are known
         counted = slice(None) if batch.weights is None else batch.weights > 0
+        spare.append(column.series.set_axis(codes).dropna())
         cells.append(column.series.set_axis(codes)[counted].dropna())
     by_member = pd.concat(cells).groupby(level=0)
     if len(varying := np.flatnonzero((distinct := by_member.nunique()) > 1)):
@@ -67,4 +68,6 @@ def _per_member(axis: Axis, name: str, sources: list[tuple[Batch, np.ndarray]]) 
             f"{axis.name} {axis.labels[member]!r} has both {first!r} and {second!r}. If it changes from row to row, "
             f"use it in an inner plate: plate {axis.name} {{ plate row {{ ... }} }}"
         )
+    if covariate:  # a member whose rows all weigh nothing still has its covariates
+        by_member = pd.concat([*cells, *spare]).groupby(level=0)
     return by_member.first().reindex(range(len(axis)))

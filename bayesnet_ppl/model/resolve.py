@@ -56,31 +56,43 @@ class Resolver:
         node = self.states.nodes.get(name)
         if name in self.node.indices or name in self.layout.groups:
             return True
-        return name in self.states.declared if node is None else bool(node.family and FAMILIES[node.family].finite)
+        if node is None:  # a column that serves as an index anywhere is read by its codes everywhere
+            return name in self.states.declared or (name in self.states.indexes and name in self.layout.columns)
+        return bool(node.family and FAMILIES[node.family].finite)
+
+    def _is_text(self, name: str) -> bool:
+        """Whether a name is a covariate whose column does not hold numbers."""
+        columns = [] if name in self.states.nodes else self.layout.columns_of(name)
+        return bool(columns) and columns[0].series.dtype.kind not in "biuf"
+
+    def _own_labels(self, name: str) -> Labels:
+        """What each position of an axis is called. A member of a nested plate goes by its innermost label."""
+        axis = self._source(name)
+        return tuple(member[-1] for member in axis.labels) if axis.keys else axis.labels
 
     def _test(self, one: Expression, other: Expression) -> Term | None:
         """`one == other` by label, if it is a comparison of labels."""
         one, other = self._inlined(one), self._inlined(other)
         if not isinstance(one, Name) or not isinstance(other, Literal | Name):
             return None
-        if not self._has_labels(one.name):
-            texts = one.name not in self.states.nodes and self.layout.columns_of(one.name)
-            is_text = isinstance(other, Literal) and isinstance(other.value, str)
-            if not texts or not (is_text or texts[0].series.dtype.kind not in "biuf"):
-                return None
-        labels = self._source(one.name).labels
+        with_text = isinstance(other, Literal) and isinstance(other.value, str) and one.name not in self.states.nodes
+        if not (self._has_labels(one.name) or self._is_text(one.name) or with_text):
+            return None
+        labels = self._own_labels(one.name)
         if isinstance(other, Name):
             known = other.name in self.states.nodes or other.name in self.layout.columns or self._has_labels(other.name)
             if not known and other.name in labels:
                 raise self.node.error(f'A state needs quotes in an expression: {one.name} == "{other.name}"')
-            if other.name in self.states.nodes and not self._has_labels(other.name):
+            if known and not (self._has_labels(other.name) or self._is_text(other.name)):
                 return None
-            same = [[float(a == b) for b in self._source(other.name).labels] for a in labels]
-            return Constant(np.array(same), (Pick(one.name), Pick(other.name)))
+            others = self._own_labels(other.name)
+            codes = {label: float(code) for code, label in enumerate(dict.fromkeys((*labels, *others)))}
+            sides = ((one.name, labels), (other.name, others))
+            return Arithmetic(tuple(Constant(np.array([codes[x] for x in xs]), (Pick(n),)) for n, xs in sides), ("==",))
         if not labels:
             return Constant(np.zeros(0), (Pick(one.name),))
-        place = self._places([other.value], labels, one.name)[0]
-        return Constant((np.arange(len(labels)) == place).astype(float), (Pick(one.name),))
+        wanted = labels[self._places([other.value], labels, one.name)[0]]
+        return Constant(np.array([float(label == wanted) for label in labels]), (Pick(one.name),))
 
     def _source(self, name: str) -> Axis:
         """The axis of a name that is used for its label, checked to be known where this node stands."""
@@ -101,11 +113,12 @@ class Resolver:
                 f"{me.name!r} uses {name!r}, which is no node, constant or column.{self.layout.no_column(name)}"
             )
         if other is not None and self.layout.per_row(other):
-            if self.layout.plate(other) != self.layout.plate(me):
+            elsewhere = other.plates[-1:] != me.plates[-1:] and self.layout.unknown_per_row(other)
+            if elsewhere or self.layout.plate(other) != self.layout.plate(me):
                 raise me.error(
                     f"{name!r} has one value per row of plate {other.plates[-1]!r}, so {me.name!r} can use it only "
-                    f"inside that plate. For one value per label, name the plate like a column."
-                    + self.layout.no_column(other.plates[-1])
+                    f"inside that plate. For one value per label, name the plate like a column, or declare its "
+                    f"members: {other.plates[-1]} in {{...}}.{self.layout.no_column(other.plates[-1])}"
                 )
         elif not me.plates:
             example = f"pick one, as in {name}[label], or " if other is not None else ""
@@ -127,6 +140,8 @@ class Resolver:
         own = self._source(index.name).labels
         if own is labels or own == labels:
             return Pick(index.name)
+        if labels and not isinstance(labels[0], tuple):
+            own = self._own_labels(index.name)
         return Pick(index.name, np.array(self._places(own, labels, name), dtype=np.intp))
 
     def _indexed(self, base: Expression, indices: Sequence[Expression], along: Labels | None) -> Term:
@@ -149,8 +164,8 @@ class Resolver:
         return self._numeric_label(base.name) if self._has_labels(base.name) else Value(base.name)
 
     def _numeric_label(self, name: str) -> Term:
-        labels = self._source(name).labels
-        if any(isinstance(label, str | tuple) for label in labels):
+        labels = self._own_labels(name)
+        if any(isinstance(label, str) for label in labels):
             raise self.node.error(
                 f"{self.node.name!r} does arithmetic with {name!r}, whose labels are text ({listing(labels)}). "
                 f'Text labels allow only == and indexing, as in ({name} == "{labels[-1]}") or b[{name}].'
@@ -191,10 +206,12 @@ class Resolver:
                     f"{self.node.name!r} lists {len(vector.items)} numbers for the {len(labels)} states "
                     f"{listing(labels)}. Give one per state, or declare the states."
                 )
+            self.states.question_order(vector, self.node.name, name, labels)
             return vector.items
         by_label = dict(zip(vector.labels, vector.items, strict=True))
         if name not in self.states.declared and name not in self.states.nodes and name in self.layout.columns:
-            by_label = {key: item for key, item in by_label.items() if key in set(map(as_written, labels))}
+            seen = set(map(as_written, labels))
+            by_label = {key: item for key, item in by_label.items() if key in seen}
         self._places(list(by_label), labels, name)
         if absent := [label for label in labels if as_written(label) not in by_label]:
             raise self.node.error(f"A mapping in {self.node.name!r} has no entry for {listing(absent)}.")
@@ -216,7 +233,9 @@ class Resolver:
             return self._indexed(item, indices[1:], along)
         if not isinstance(first, Name):
             raise self.node.error(f"In {self.node.name!r}, index a list by a discrete name, and a mapping by label.")
-        labels = self._source(first.name).labels
+        labels = self._own_labels(first.name)
+        if vector.labels is None and len(set(labels)) < len(labels):
+            raise self.node.error(f"{first.name!r} is a nested plate, so it can index a mapping, but not a list.")
         terms = [self._indexed(item, indices[1:], along) for item in self._items(vector, labels, first.name)]
         return _choice(Pick(first.name), terms)
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from bayesnet_ppl.data.columns import Column
 from bayesnet_ppl.data.labels import Label, Labels, in_order
-from bayesnet_ppl.errors import DataError, LimitError, SpecError, listing
+from bayesnet_ppl.errors import DataError, LimitError, SpecError, listing, notify
 from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.model.layout import Layout
-from bayesnet_ppl.spec.expressions import Expression, Index, Name, Vector, as_written, parts
+from bayesnet_ppl.spec.expressions import Expression, Index, Name, Vector, as_written, parts, walk
 from bayesnet_ppl.spec.statements import MOST_STATES, Node
 
 type Owner = tuple[str, str]  # ("axis", name) or ("vector", the name of a Dirichlet or deterministic node)
@@ -39,14 +39,20 @@ def as_in_columns(labels: Labels, columns: Sequence[Column]) -> Labels:
     return tuple(decimals.get(label, label) for label in labels)
 
 
-def two_states(name: str, labels: Labels) -> Labels:
-    """The states of a Bernoulli node whose column holds these labels."""
-    if len(labels) < 2 and all(label in (0, 1) for label in labels):
-        return (0, 1)
+def two_states(name: str, labels: Labels, ordered: bool = True) -> Labels:
+    """The states of a Bernoulli node with these labels. Unless their order is meant, 1 and True come second."""
+    if all(label in (0, 1) for label in labels) and not (ordered and len(labels) == 2):
+        return (False, True) if any(isinstance(label, bool) for label in labels) else (0, 1)
     if len(labels) != 2:
         remedy = f"Declare them, as in {name} in {{no, yes}}" if len(labels) < 2 else "Use Categorical"
         raise DataError(f"{name!r} is Bernoulli, which needs exactly two states, but has {listing(labels)}. {remedy}.")
     return labels
+
+
+def _index_names(node: Node) -> list[str]:
+    """The names that a statement is indexed by, or indexes with."""
+    indexed = (part for expression in node.expressions for part, _ in walk(expression) if isinstance(part, Index))
+    return [*node.indices, *(index.name for part in indexed for index in part.indices if isinstance(index, Name))]
 
 
 class States:
@@ -59,6 +65,7 @@ class States:
     def __init__(self, layout: Layout, order: Sequence[Node]) -> None:
         self.layout, self.nodes, self.declared = layout, layout.statements.nodes, layout.statements.states
         self.vectors: set[str] = set()
+        self.indexes = {name for node in order for name in _index_names(node)}
         self._links = nx.Graph()
         self._literals: dict[Owner, list[Vector]] = {}
         self._indexers: dict[Owner, list[str]] = {}
@@ -96,13 +103,13 @@ class States:
                     self._indexers.setdefault(axis, []).append(index.name)
             if len(axes) == len(indices) + 1:
                 yield axes[-1]
+        elif isinstance(base, Vector) and indices:
+            for item in base.items:
+                yield from self._vector_leaves(Index(item, indices[1:]) if indices[1:] else item)
         elif isinstance(base, Vector):
-            for _ in indices:
-                base = base.items[0] if isinstance(base, Vector) else base
-            if isinstance(base, Vector):
-                yield base
-            elif indices:
-                yield from self._vector_leaves(base)
+            yield base
+            for item in base.items:  # each is a number, but the indices in it give labels to their axes
+                list(self._vector_leaves(item))
         elif not indices:
             for part in parts(base):
                 yield from self._vector_leaves(part)
@@ -124,6 +131,23 @@ class States:
         """Whether only the data gives an axis its labels, so that new data may add to them."""
         return name not in self.nodes and name not in self.declared and ("axis", name) not in self._shared
 
+    def question_order(self, vector: Vector, user: str, name: str, labels: Sequence[Label]) -> None:
+        """Notice a list in the statement of `user` whose items only the alphabet matches to the labels of `name`."""
+        if vector.labels is not None or len(set(vector.items)) < 2 or not any(isinstance(x, str) for x in labels):
+            return
+        kind = "vector" if name in self.vectors else "axis"
+        names = [name for _, name in self._shared.get((kind, name), [(kind, name)])]
+        dtypes = [column.series.dtype for name in names for column in self.layout.columns_of(name)]
+        if not any(name in self.declared for name in names) and not any(dtype == "category" for dtype in dtypes):
+            notify(
+                f"A list in {user!r} is matched to the states in alphabetical order: {listing(labels)}. "
+                "To be sure of the order, write it by label, as in {label: number, ...}, or declare the states."
+            )
+
+    def literals(self, name: str) -> list[Vector]:
+        """The vectors written out in the statement of a vector node, or of any that shares its labels."""
+        return [literal for owner in self._shared["vector", name] for literal in self._literals.get(owner, ())]
+
     def labels(self, name: str, kind: str = "axis") -> Labels:
         """The labels of an axis, or of a vector."""
         if (kind, name) not in self._labels:
@@ -135,13 +159,13 @@ class States:
     def _find(self, owners: list[Owner]) -> Labels:
         names = [name for kind, name in owners if kind == "axis"]
         columns = [column for name in names for column in self.layout.columns_of(name)]
-        declared = {self.declared[name]: name for name in names if name in self.declared}
+        declared = {self.declared[name]: name for _, name in owners if name in self.declared}
         if len(declared) > 1:
             raise SpecError(f"{listing(declared.values())} share a vector, so declare the same states, in one order.")
         labels = as_in_columns(next(iter(declared)), columns) if declared else self._undeclared(owners, columns)
         for name in names:
             if name in self.nodes and self.nodes[name].family == "Bernoulli":
-                labels = two_states(name, labels)
+                labels = two_states(name, labels, ordered=bool(declared))
         if not labels and (stateless := [name for _, name in owners if name in self.nodes]):
             name = next((name for name in names if name in self.nodes), stateless[0])
             raise DataError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import pandas as pd
 from bayesnet_ppl.conjugate import ClosedForm
 from bayesnet_ppl.conjugate.algebra import AlgebraScope
 from bayesnet_ppl.conjugate.counts import Counts, direct_probability, state_marginals
-from bayesnet_ppl.data.counts import all_cells, count_states, stack_codes
+from bayesnet_ppl.conjugate.trivial import check_arguments
+from bayesnet_ppl.data.counts import all_cells, stack_codes
 from bayesnet_ppl.display.intervals import describe_draws, describe_exact
 from bayesnet_ppl.errors import LimitError, QueryError, listing
 from bayesnet_ppl.families.finite import probabilities
+from bayesnet_ppl.model.digest import cell_counts
 from bayesnet_ppl.model.model import MOST_CELLS, Model, Variable
 from bayesnet_ppl.model.scope import Scope, Values
 from bayesnet_ppl.results.lookup import find_node
@@ -46,7 +49,8 @@ def _at(scope: Scope, node: Variable, cells: np.ndarray) -> Scope:
 
 def table_draws(model: Model, node: Variable, values: Values, cells: np.ndarray) -> np.ndarray:
     """P(state | parents, θ) in the given parent configurations, of shape (draws or 1, cells, states)."""
-    chances = probabilities(node.distribution, _at(Scope(model, values), node, cells).arguments(node))
+    check_arguments(node, arguments := _at(Scope(model, values), node, cells).arguments(node))
+    chances = probabilities(node.distribution, arguments)
     return np.broadcast_to(chances, np.broadcast_shapes(chances.shape, (1, len(cells), model.size(node.name))))
 
 
@@ -65,7 +69,17 @@ def table(
         parts = [describe_draws(table_draws(model, node, values, chunk), prob) for chunk in chunks]
         columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     columns["count"] = counts(model, node)
-    return pd.DataFrame({key: column.ravel() for key, column in columns.items()}, label_index(model, (*axes, name)))
+    frame = pd.DataFrame({key: column.ravel() for key, column in columns.items()}, label_index(model, (*axes, name)))
+    return frame[np.repeat(_possible(model, axes, cells), model.size(name))]
+
+
+def _possible(model: Model, axes: tuple[str, ...], cells: np.ndarray) -> np.ndarray:
+    """Which cells pair each member of a nested plate with the outer member that it is in."""
+    possible = np.ones(len(cells), dtype=bool)
+    for inner, outer in permutations(range(len(axes)), 2):
+        if axes[outer] in model.axes[axes[inner]].columns:
+            possible &= model.codes(axes[inner], axes[outer])[cells[:, inner]] == cells[:, outer]
+    return possible
 
 
 def _exact(model: Model, node: Variable, closed: Mapping[str, ClosedForm], cells: np.ndarray) -> np.ndarray | None:
@@ -79,13 +93,7 @@ def _exact(model: Model, node: Variable, closed: Mapping[str, ClosedForm], cells
 
 def counts(model: Model, node: Variable) -> np.ndarray:
     """The weight of the rows in each cell of a node's table, among those where it and its parents are all seen."""
-    plate, members = str(node.plate), model.scored(node)
-    codes = [model.codes(plate, name)[members] for name in (*node.reads, node.name)]
-    weights, sizes = model.weights(node, members), model.sizes(node.reads)
-    if any(column.min(initial=0) < 0 for column in codes):
-        complete = np.all([column >= 0 for column in codes], axis=0)
-        codes, weights = [column[complete] for column in codes], None if weights is None else weights[complete]
-    found = count_states(codes[:-1], sizes, codes[-1], model.size(node.name), weights).dense(sizes)
+    found = cell_counts(model, node).dense(model.sizes(node.reads))
     return found.astype(np.int64) if np.all(found == np.floor(found)) else found
 
 

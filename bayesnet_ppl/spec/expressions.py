@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -112,10 +111,12 @@ def constant(value: Any) -> Expression:
     >>> constant({"a": 1})
     Vector(items=(Literal(value=1),), labels=('a',))
     """
-    if isinstance(value, str | bool | np.bool_) or (isinstance(value, Real) and math.isfinite(value)):
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str) or (isinstance(value, int | float) and abs(value) <= sys.float_info.max):
         return Literal(as_label(value))
     if hasattr(value, "items") and len(value := dict(value)):
         return Vector(tuple(map(constant, value.values())), tuple(as_written(as_label(key)) for key in value))
-    if not isinstance(value, Mapping) and isinstance(value, list | tuple | np.ndarray) and np.size(value, 0):
+    if isinstance(value, list | tuple) and value:
         return Vector(tuple(map(constant, value)))
     raise SpecError(f"A constant must be a finite number, or a list or mapping of them, not {value!r:.60}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import networkx as nx
 
 from bayesnet_ppl.errors import SpecError, listing, nearest
+from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.spec.priors import LogLinear
 from bayesnet_ppl.spec.statements import Node, Statements
 
@@ -14,10 +15,16 @@ PARAMETER_PREFIXES = ("theta_", "beta_", "sigma2_")
 
 def add_lone_nodes(statements: Statements) -> None:
     """A name with declared states that no other statement mentions is a node with no arcs."""
-    mentioned = set(statements.plates).union(*({*node.uses, *node.indices} for node in statements.nodes.values()))
+    mentioned = statements.mentioned
     for name in statements.states:
         if name not in mentioned:
             statements.add_node(Node(name))
+
+
+def default_parameters(statements: Statements) -> set[str]:
+    """The names that the parameters of nodes of arrows may get. A formula may use them."""
+    plain = (name for name, node in statements.nodes.items() if not node.spelled_out)
+    return {prefix + name for name in plain for prefix in PARAMETER_PREFIXES}
 
 
 def overrides(statements: Statements, name: str) -> dict[str, Node]:
@@ -45,6 +52,7 @@ def build_graph(statements: Statements) -> nx.Graph:
         raise SpecError(f"The graph has a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of those arcs.")
     _check_arrows(statements, graph)
     _check_used(statements, graph)
+    _check_names(statements)
     graph.remove_nodes_from([name for name, node in statements.nodes.items() if node.is_constant])
     return graph
 
@@ -80,6 +88,24 @@ def _check_arrows(statements: Statements, graph: nx.DiGraph) -> None:
             )
 
 
+def _check_names(statements: Statements) -> None:
+    """Declared states and plates must not be put to a node that would ignore them, or be changed by them."""
+    for name, node in statements.nodes.items():
+        family = FAMILIES.get(node.family or "")
+        if name in statements.states and family and not (family.finite or family.gives_vector):
+            raise node.error(
+                f"{name!r} has declared states, but a {family.name} node has none. Remove the declaration, "
+                "or use Bernoulli or Categorical."
+            )
+        if name in node.plates:
+            raise node.error(
+                f"{name!r} is inside a plate of its own name, which would count each of its values only once. "
+                "Give the plate another name, such as row."
+            )
+        if name in statements.plates and node.spelled_out and not (family and family.finite):
+            raise node.error(f"{name!r} names both a plate and a node that has no states. Rename one.")
+
+
 def _check_used(statements: Statements, graph: nx.DiGraph) -> None:
     """A parameter that nothing uses is most likely a misspelling."""
     plain = [name for name, node in statements.nodes.items() if not node.spelled_out]
@@ -88,7 +114,7 @@ def _check_used(statements: Statements, graph: nx.DiGraph) -> None:
     for name, node in statements.nodes.items():
         like_override = bool(plain) and name.startswith(PARAMETER_PREFIXES) and node.is_constant
         if (like_override or (node.family is not None and not node.plates)) and not graph.out_degree(name):
-            wanted = [prefix + other for other in plain for prefix in PARAMETER_PREFIXES]
+            wanted = sorted(default_parameters(statements))
             wanted += [other for other in graph if other not in statements.nodes]
             raise node.error(
                 f"Nothing uses {name!r}.{nearest(name, wanted)} Correct the name or remove the statement; "

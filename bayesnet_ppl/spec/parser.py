@@ -31,7 +31,7 @@ from bayesnet_ppl.spec.statements import Node, Statements
 
 MOST_CHARACTERS = 20_000_000
 MOST_NESTING = 60
-MOST_ARROWS = 1_000_000
+MOST_ARROWS = 100_000
 _BOOLEANS = {"True": True, "False": False}
 _HINTS = {
     "^": "Write a power as **.",

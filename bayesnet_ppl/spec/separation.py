@@ -7,6 +7,7 @@ an active path never needs a third unnamed copy.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from itertools import product
@@ -14,11 +15,13 @@ from typing import Any
 
 import networkx as nx
 
-from bayesnet_ppl.errors import QueryError, listing, nearest
-from bayesnet_ppl.spec.graph import overrides
+from bayesnet_ppl.errors import LimitError, QueryError, listing, nearest
+from bayesnet_ppl.spec.expressions import Index, Name, walk
+from bayesnet_ppl.spec.graph import default_parameters, overrides
 from bayesnet_ppl.spec.statements import Statements
 
 type Copy = tuple[str, tuple[str, ...]]
+_MOST_COPIES = 500  # of one node
 
 
 class Unrolled:
@@ -30,7 +33,8 @@ class Unrolled:
         self.plates = _plates(statements, graph)
         self.implied = set()  # the parameters of nodes of arrows, which tie their rows together
         for name, node in statements.nodes.items():
-            if not node.spelled_out and not overrides(statements, name) and f"theta_{name}" not in graph:
+            own = overrides(statements, name)
+            if not node.spelled_out and len(own) < 2 and f"theta_{name}" not in statements.nodes:
                 self.implied.add(f"theta_{name}")
                 self.template.add_edge(f"theta_{name}", name)
                 self.plates[f"theta_{name}"] = ()
@@ -41,11 +45,15 @@ class Unrolled:
                 self.members[plate] = list(dict.fromkeys([*self.members[plate], label]))
         self.graph = nx.DiGraph()
         for child in self.template:
+            if math.prod(len(self.members[plate]) for plate in self.plates[child]) > _MOST_COPIES:
+                raise LimitError(f"The question unrolls {child!r} into more than {_MOST_COPIES} copies, the limit.")
+            picked = _picked(statements, child)
             for copy in self.copies([(child, ())]):
                 self.graph.add_node(copy)
                 for parent in self.template.predecessors(child):
                     shared = sum(a == b for a, b in zip(self.plates[parent], self.plates[child], strict=False))
-                    self.graph.add_edges_from((other, copy) for other in self.copies([(parent, copy[1][:shared])]))
+                    labels = () if parent in picked else copy[1][:shared]
+                    self.graph.add_edges_from((other, copy) for other in self.copies([(parent, labels)]))
 
     def _copy(self, item: Any) -> Copy:
         name, labels = (item[0], tuple(map(str, item[1:]))) if isinstance(item, tuple) else (item, ())
@@ -113,9 +121,23 @@ def as_items(question: Any) -> list[Any]:
     return [] if question is None else [question] if isinstance(question, str) or one_copy else list(question)
 
 
+def _picked(statements: Statements, name: str) -> set[str]:
+    """The plated nodes of which a node takes some member other than its own, as in `skill[rival]`."""
+    nodes = statements.nodes
+    picked = set()
+    for part, _ in (found for e in (nodes[name].expressions if name in nodes else ()) for found in walk(e)):
+        if isinstance(part, Index) and isinstance(part.base, Name) and (base := nodes.get(part.base.name)):
+            explicit = base.plates and len(part.indices) > len(base.indices)
+            if explicit and part.indices[0] != Name(base.plates[-1]):
+                picked.add(base.name)
+    return picked
+
+
 def _plates(statements: Statements, graph: nx.DiGraph) -> dict[str, tuple[str, ...]]:
     """Each node's plates. Arrow nodes share the one innermost plate; a covariate takes its outermost user's."""
     outer = {plate for path in statements.plates.values() for plate in path[:-1]}
+    defaults = default_parameters(statements)
+    outer.update(plate for name, node in statements.nodes.items() if name in defaults for plate in node.plates)
     innermost = [path for plate, path in statements.plates.items() if plate not in outer]
     rows = innermost[0] if len(innermost) == 1 else ("row",)
     plates: dict[str, tuple[str, ...]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from bayesnet_ppl.spec.priors import Prior
 
 MOST_STATES = 1_000_000
 """The most states of a node, or members of a plate that is declared."""
+MOST_PARENTS = 1000
+"""The most arrows into one node, or nodes in one clique."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,14 @@ class Statements:
     plates: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each plate's path, itself last
     prior: Prior | None = None
 
+    @property
+    def mentioned(self) -> set[str]:
+        """Every plate, and every name that a statement uses or is indexed by."""
+        return set(self.plates).union(*({*node.uses, *node.indices} for node in self.nodes.values()))
+
     def copy(self) -> Statements:
         """A copy that can be added to."""
-        return Statements(**{k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()})
+        return Statements(**{name: copy.copy(part) for name, part in vars(self).items()})
 
     def add_node(self, node: Node) -> None:
         """Add a node, or complete one that arrows have only mentioned."""
@@ -91,6 +99,8 @@ class Statements:
         """Add `parent -> child` between nodes already added."""
         if parent not in self.parents.setdefault(child, ()):
             self.parents[child] += (parent,)
+        if len(self.parents[child]) > MOST_PARENTS:
+            raise LimitError(f"{child!r} has more than {MOST_PARENTS:,} parents, which is the limit.")
 
     def add_edge(self, one: str, other: str) -> None:
         """Add `one -- other` between nodes already added."""
@@ -100,6 +110,8 @@ class Statements:
 
     def add_clique(self, clique: tuple[str, ...]) -> None:
         """Add a potential over these nodes, and the lines between them."""
+        if len(clique) > MOST_PARENTS:
+            raise LimitError(f"A clique has {len(clique):,} nodes; the limit is {MOST_PARENTS:,}.")
         for place, one in enumerate(clique):
             self.add_node(Node(one))
             for other in clique[:place]:
