@@ -49,3 +49,14 @@ def describe_exact(frozen: Any, prob: float | None) -> dict[str, np.ndarray]:
         mean, variance = (np.where(np.isnan(moment), np.inf, moment) for moment in frozen.stats("mv"))
         lower, upper = interval(frozen.ppf, prob)
     return {"mean": mean, "sd": np.sqrt(variance), "lower": lower, "upper": upper}
+
+
+def interval_words(prob: float | None) -> str:
+    """What to call the intervals in a caption.
+
+    >>> interval_words(0.95)
+    '95% intervals'
+    """
+    from arviz_base import rcParams
+
+    return f"{100 * (rcParams['stats.ci_prob'] if prob is None else prob):g}% intervals"

@@ -1,0 +1,164 @@
+"""The network, with what is believed of each node written inside it."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from bayesnet_ppl.display.intervals import interval_words
+from bayesnet_ppl.display.layout import box_centres
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.display.style import INK, SERIES, SHADE, shortened
+from bayesnet_ppl.errors import LimitError, QueryError, nearest
+from bayesnet_ppl.plots.canvas import Axes, conditions, plain, require
+from bayesnet_ppl.prediction.reading import as_mapping
+from bayesnet_ppl.results.fitted import Fitted, predictor_of
+from bayesnet_ppl.results.point import PointEstimate
+from bayesnet_ppl.results.posterior import Posterior
+
+MOST_NODES = 80
+
+_MOST_STATES = 8
+_FONT, _LINE, _BAR, _FIGURE, _PAD = 8, 11.5, 46, 29, 4  # in points, as is everything drawn here
+
+
+@dataclass(frozen=True)
+class _Box:
+    """A node's lines: each a text, and for a state its (probability, lower, upper)."""
+
+    title: str
+    lines: Sequence[tuple[str, tuple[float, float, float] | None]]
+    fixed: bool = False
+
+    @property
+    def size(self) -> tuple[float, float]:
+        widths = [_width(text) + (_PAD + _BAR + _FIGURE if bar else 0) for text, bar in self.lines]
+        return max(1.2 * _width(self.title), *widths) + 2 * _PAD, (len(self.lines) + 1) * _LINE + 2 * _PAD
+
+
+def beliefs(
+    post: Posterior | PointEstimate,
+    given: Mapping[str, Any] | None = None,
+    do: Mapping[str, Any] | None = None,
+    prob: float | None = None,
+    nodes: Sequence[str] | None = None,
+    *,
+    progress: bool | None = None,
+) -> Axes:
+    """The network with each node's probabilities and intervals in a new row, as `query` gives them.
+
+    Nodes in `given` and `do` are shaded, and the arcs into those in `do` are cut. `nodes` draws only some, with the
+    arcs among them. The figure is as large as the network needs.
+    """
+    require(post, Fitted, "beliefs", "fit, estimate or read")
+    given, do = as_mapping("given", given), as_mapping("do", do)
+    graph = _row_graph(post, nodes)
+    boxes = {name: _Box(name, [(shortened(f"= {value}", 24), None)], True) for name, value in given.items()}
+    boxes |= {name: _Box(name, [(shortened(f"set to {value}", 24), None)], True) for name, value in do.items()}
+    if set(graph) <= set(boxes):
+        raise QueryError("Every node is given or set, so there is no belief to draw. Leave one out.")
+    with progress_bar("Querying", len(graph), progress) as advance:
+        for done, name in enumerate(graph, start=1):
+            if name not in boxes:
+                boxes[name] = _answered(name, post.query(name, given, do).to_frame(prob))
+            advance(done)
+    pairs = [(tail, head) for tail, head in graph.edges if head not in do]
+    caption = f"Given {conditions(given, do)}." if given or do else "Given nothing."
+    caption += f" Whiskers are {interval_words(prob)}." if isinstance(post, Posterior) else ""
+    return _draw({name: boxes[name] for name in graph}, pairs, graph.is_directed(), caption)
+
+
+def _row_graph(post: Posterior | PointEstimate, nodes: Sequence[str] | None) -> nx.Graph:
+    """The nodes that take a new value in a new row."""
+    whole, in_row = post.network.graph, predictor_of(post).model.variables
+    names = [name for name in whole if name in predictor_of(post).row.nodes and not in_row[name].event]
+    chosen = names if nodes is None else [nodes] if isinstance(nodes, str) else list(nodes)
+    for name in chosen:
+        if name not in names:
+            raise QueryError(f"A row of the network has no node {name!r}.{nearest(name, names)}")
+    if len(chosen) > MOST_NODES:
+        raise LimitError(f"This plot holds {MOST_NODES} nodes, not {len(chosen):,}. Choose some with nodes=[...].")
+    whole.remove_nodes_from(set(whole) - set(chosen))
+    return whole
+
+
+def _answered(name: str, frame: Any) -> _Box:
+    if "probability" not in frame:
+        mean, lower, upper = frame.iloc[0][["mean", "lower", "upper"]]
+        return _Box(name, [(f"mean {mean:.4g}", None), (f"{lower:.4g} to {upper:.4g}", None)])
+    rows = frame[["probability", "lower", "upper"]].to_numpy()
+    kept = np.sort(np.argsort(-rows[:, 0], kind="stable")[: _MOST_STATES - (len(rows) > _MOST_STATES)])
+    lines: list[Any] = [(shortened(frame.index[state], 18), tuple(rows[state])) for state in kept]
+    if len(kept) < len(rows):
+        lines.append((f"{len(rows) - len(kept)} others: {np.delete(rows[:, 0], kept).sum():.2f}", None))
+    return _Box(name, lines)
+
+
+def _width(text: str) -> float:
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    return float(text_to_path.get_text_width_height_descent(shortened(text), FontProperties(size=_FONT), False)[0])
+
+
+def _draw(boxes: Mapping[str, _Box], pairs: list[tuple[str, str]], directed: bool, caption: str) -> Axes:
+    import matplotlib.pyplot as plt
+    from matplotlib.patches import FancyArrowPatch
+    from matplotlib.path import Path
+
+    centres, curves = box_centres({name: box.size for name, box in boxes.items()}, pairs, directed)
+    corners = [np.add(centres[name], side * np.array(box.size) / 2) for name, box in boxes.items() for side in (-1, 1)]
+    points = np.vstack([corners, *curves])
+    middle, (width, height) = (points.min(0) + points.max(0)) / 2, np.maximum(np.ptp(points, axis=0) + 12, (220, 0))
+    lines = textwrap.wrap(caption, int(width / (0.62 * _FONT)))
+    below = _LINE * len(lines) + _PAD
+    ax = plt.figure(figsize=(width / 72, (height + below) / 72), facecolor="white").add_axes((0, 0, 1, 1))
+    ax.set(xlim=middle[0] + np.array([-width, width]) / 2, ylim=middle[1] + np.array([-height - 2 * below, height]) / 2)
+    ax.set_axis_off()
+    for curve in curves:
+        path = Path(curve, [Path.MOVETO, *[Path.CURVE4] * (len(curve) - 1)])
+        ax.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>" if directed else "-", mutation_scale=10, color=INK))
+    for name, box in boxes.items():
+        _draw_box(ax, box, *centres[name])
+    text = "\n".join(plain(line, len(line) + 20) for line in lines)
+    ax.text(middle[0], middle[1] - height / 2, text, ha="center", va="top", size=_FONT, color=INK)
+    return ax
+
+
+def _draw_box(ax: Axes, box: _Box, x: float, y: float) -> None:
+    from matplotlib.patches import FancyBboxPatch, Rectangle
+
+    width, height = box.size
+    fill, style = SHADE if box.fixed else "white", {"size": _FONT, "va": "center_baseline", "color": INK}
+    corner = (x - width / 2, y - height / 2)
+    ax.add_patch(FancyBboxPatch(corner, width, height, "round,pad=0,rounding_size=4", fc=fill, ec=INK, lw=0.8))
+    top, start = y + height / 2 - _PAD - _LINE / 2, x + width / 2 - _PAD - _FIGURE - _BAR
+    ax.text(x, top, plain(box.title, 40), ha="center", weight="bold", **style)
+    for place, (text, bar) in enumerate(box.lines, start=1):
+        level = top - place * _LINE
+        if bar is None:
+            ax.text(x, level, plain(text), ha="center", **style)
+            continue
+        chance, lower, upper = bar
+        ax.text(start - _PAD, level, plain(text), ha="right", **style)
+        ax.add_patch(Rectangle((start, level - 4), _BAR, 8, fc="#eceef1"))
+        ax.add_patch(Rectangle((start, level - 4), _BAR * chance, 8, fc=SERIES[5]))
+        if upper > lower:
+            ax.plot(start + _BAR * np.array([lower, upper]), [level] * 2, "|-", color=INK, lw=0.9, ms=4, mew=0.7)
+        ax.text(x + width / 2 - _PAD, level, _chance(chance), ha="right", **style)
+
+
+def _chance(chance: float) -> str:
+    """Three decimals, which never make a possible thing look impossible or certain.
+
+    >>> [_chance(p) for p in (0, 1e-5, 0.25, 0.99999, 1)]
+    ['0', '<.001', '.250', '>.999', '1']
+    """
+    if chance == 0 or chance >= 1 - 1e-15:
+        return f"{chance:.0f}"
+    return "<.001" if chance < 0.0005 else ">.999" if chance >= 0.9995 else f"{chance:.3f}"[1:]

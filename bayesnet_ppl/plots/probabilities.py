@@ -1,0 +1,136 @@
+"""Probabilities with their intervals: a node's table, and an answer under weaker and stronger priors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_ppl.compiler.blocks import NUTS
+from bayesnet_ppl.compiler.plan import compile
+from bayesnet_ppl.display.intervals import interval_words
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.display.style import SERIES
+from bayesnet_ppl.errors import LimitError, MethodError, listing
+from bayesnet_ppl.model.digest import digested
+from bayesnet_ppl.plots.canvas import Axes, canvas, conditions, legend, plain, require
+from bayesnet_ppl.results.fitted import Fitted
+from bayesnet_ppl.results.point import PointEstimate
+from bayesnet_ppl.results.posterior import Posterior, fit_plan, solution_of
+from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.expressions import constant, joined
+from bayesnet_ppl.spec.network import statements_of
+
+MOST_CELLS = 200
+
+_FACTORS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
+_MARKERS = "osD^v"
+
+
+def table(post: Posterior | PointEstimate, node: str, prob: float | None = None, *, ax: Axes | None = None) -> Axes:
+    """A discrete node's table: each probability with its interval, and the number of rows behind it.
+
+    Of two states only the second is drawn, since the first is the rest.
+    """
+    require(post, Fitted, "table", "fit, estimate or read")
+    cells = post.table(node, prob)
+    if len(cells) > MOST_CELLS:
+        raise LimitError(f"The table of {node!r} has {len(cells):,} cells; a plot holds {MOST_CELLS}. Use table().")
+    states, parents = list(cells.index.unique(level=-1)), list(map(str, cells.index.names[:-1]))
+    values = {column: cells[column].to_numpy().reshape(-1, len(states)) for column in cells}
+    rows = np.arange(len(values["mean"]))
+    shown = [1] if len(states) == 2 else list(range(len(states)))
+    ax = canvas(ax, height=max(1.2 + len(rows) * (0.17 + 0.11 * len(shown)), 0.8 + 0.24 * len(shown)))
+    handles = []
+    for (place, state), colour, marker in zip(enumerate(shown), cycle(SERIES), cycle(_MARKERS), strict=False):
+        y = rows + 0.8 * ((place + 0.5) / len(shown) - 0.5)
+        ax.hlines(y, values["lower"][:, state], values["upper"][:, state], color=colour, linewidth=2)
+        handles += ax.plot(values["mean"][:, state], y, marker, color=colour, markersize=4.5, clip_on=False)
+    for row in rows[1::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="#888888", alpha=0.1, linewidth=0)
+    labels = [", ".join(plain(part, 24) for part in key[:-1]) if parents else "" for key in cells.index[:: len(states)]]
+    counts = [f"  (n = {count:,.12g})" if values["count"].any() else "" for count in values["count"].sum(axis=1)]
+    ax.set_yticks(rows, [label + count for label, count in zip(labels, counts, strict=True)])
+    event = f"{node} = {states[1]}" if len(states) == 2 else node
+    bars = f", with {interval_words(prob)}" if isinstance(post, Posterior) else ""
+    right = 1 if len(shown) == 1 else min(1, 1.1 * values["upper"].max())
+    ax.set(xlim=(0, right), ylim=(len(rows) - 0.5, -0.5), xlabel=f"probability{bars}")
+    ax.set_title(plain(f"P({event} | {', '.join(parents)})" if parents else f"P({event})"), fontsize="medium")
+    if len(shown) > 1:
+        legend(ax, handles, states, node)
+    return ax
+
+
+def sensitivity(
+    post: Posterior,
+    target: str,
+    given: Mapping[str, Any] | None = None,
+    do: Mapping[str, Any] | None = None,
+    factors: Sequence[float] = _FACTORS,
+    prob: float | None = None,
+    *,
+    ax: Axes | None = None,
+    progress: bool | None = None,
+) -> Axes:
+    """The answer to a query, with its interval, as the priors of the tables grow weaker and stronger.
+
+    The network is fitted once for each of `factors`, with the imaginary counts of every Beta and Dirichlet prior
+    multiplied by it. That leaves the priors' means alone. Where the curve is flat, the data decides the answer.
+    Of two states only the rarer is drawn.
+    """
+    require(post, Posterior, "sensitivity", "fit")
+    if np.ndim(factors) != 1 or not len(factors) or not all(isinstance(f, Real) and 0 < f < np.inf for f in factors):
+        raise MethodError(f"factors= takes a list of positive numbers, such as [0.1, 1, 10], not {factors!r:.60}.")
+    if not isinstance(target, str):
+        raise MethodError(f"plots.sensitivity takes the name of one target, not {target!r:.60}.")
+    post.query(target, given, do)  # a bad question fails before any refit
+    factors, frames = sorted(factors), []
+    with progress_bar("Refitting", len(factors), progress) as advance:
+        for factor in factors:
+            frames.append(_strengthened(post, float(factor)).query(target, given, do).to_frame(prob))
+            advance(len(frames))
+    return _draw_answers(canvas(ax), factors, frames, target, conditions(given, do), prob)
+
+
+def _strengthened(post: Posterior, factor: float) -> Posterior:
+    solution = solution_of(post)
+    model = solution.plan.model
+    if sampled := [name for name, route in post.routes.items() if route == NUTS]:
+        raise MethodError(
+            f"{listing(sampled)} took NUTS, so every strength would need a sampler run of its own. "
+            "ArviZ's psense reweights the draws instead."
+        )
+    if digested(model) is not None:
+        raise MethodError("This fit streamed its rows and kept only their sums. Fit a part of them in memory.")
+    tables = [variable.node for variable in model.parameters if variable.node.family in ("Beta", "Dirichlet")]
+    if not tables:
+        raise MethodError("The network has no Beta or Dirichlet prior, whose strength is what this plot varies.")
+    statements = statements_of(model.network)
+    for node in tables:
+        scaled = tuple((keyword, joined("*", constant(factor), value)) for keyword, value in node.arguments)
+        statements.nodes[node.name] = replace(node, arguments=scaled)
+    return fit_plan(compile(Network(statements), model.data), replace(solution.settings, progress=False))
+
+
+def _draw_answers(
+    ax: Axes, factors: list[float], frames: list[pd.DataFrame], target: str, given: str, prob: float | None
+) -> Axes:
+    discrete, states = "probability" in frames[0], list(frames[0].index)
+    shown = [int(frames[0]["probability"].argmin())] if len(states) == 2 else range(len(states))
+    handles = []
+    for state, colour in zip(shown, cycle(SERIES), strict=False):
+        curve = pd.DataFrame([frame.iloc[state] for frame in frames])
+        handles += ax.plot(factors, curve["probability" if discrete else "mean"], "o-", color=colour, markersize=3.5)
+        ax.fill_between(factors, curve["lower"], curve["upper"], color=colour, alpha=0.18, linewidth=0)
+    fitted = ax.axvline(1, color=SERIES[-1], linestyle=":")
+    ax.set(xscale="log", xlabel="strength of the priors, as a multiple of those fitted")
+    ax.set_ylabel(f"{'probability' if discrete else 'mean'}, with {interval_words(prob)}")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_title(plain(f"{'P' if discrete else 'E'}({target}{f' | {given}' if given else ''})"), fontsize="medium")
+    legend(ax, [*handles, fitted], [*(states[state] for state in shown), "as fitted"])
+    return ax
