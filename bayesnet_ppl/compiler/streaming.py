@@ -179,6 +179,8 @@ def _require_sums(plan: Plan) -> None:
     for block in plan.blocks:
         if block.closed_form is None:
             raise NotInParts(f"there is no closed form for {listing(v.name for v in block.parameters)}: {block.reason}")
+        if block.tangles:
+            raise NotInParts(f"gaps tie {listing(node.name for node in block.nodes)} together")
     for variable in model.variables.values():
         if variable.per_row and (variable.is_parameter or variable.hidden):
             raise NotInParts(f"{variable.name!r} has its own unknown value in each row")

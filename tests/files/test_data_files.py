@@ -153,7 +153,7 @@ def test_workbooks(tmp_path):
     book = workbook(path, trips=rows, notes=[["a"], ["b"]])
     book["trips"].merge_cells("B3:B4")
     book.save(path)
-    with pytest.raises(FileError, match="'trips', 'notes'.*sheet="):
+    with pytest.raises(FileError, match=r"'trips', 'notes'.*sheet="):
         Table.of(path)
     table = Table.of(read_data(path, sheet="trips", decimal=","))
     assert table["ward"].codes(("A",)).tolist() == [0, 0]
