@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -36,7 +36,7 @@ def reported(model: Model, nodes: str | Sequence[str] | None = None) -> list[Var
     if nodes is None:
         return every
     chosen = []
-    for name in [nodes] if isinstance(nodes, str) else nodes:
+    for name in nodes if isinstance(nodes, Iterable) and not isinstance(nodes, str) else [nodes]:
         variable = find_node(model, name)  # an observed node stands for its parameters
         own = [variable] if variable in every else [v for v in every if v.name in variable.parents]
         if not own:
