@@ -47,7 +47,7 @@ def bind_field(statements: Statements, data: Dataset, pseudo: bool = False) -> F
         return bind_log_linear(statements, data, pseudo)
     nodes, cliques = _cliques(statements)
     parents = perfect_parents(range(len(nodes)), cliques) or {}
-    prior = statements.prior or BDeu()
+    prior = statements.prior if isinstance(statements.prior, BDeu) else BDeu()
     dag = _bind_dag(statements, data, {nodes[v]: tuple(nodes[u] for u in us) for v, us in parents.items()}, prior)
     undirected, field = _declared(statements, dag, prior), Field(dag.sizes(nodes), cliques)
     return DecomposableModel(dag.network, dag.data, dag.variables, dag.axes, dag.plates, undirected, nodes, field)

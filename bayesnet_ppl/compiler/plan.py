@@ -9,10 +9,12 @@ from typing import Any
 from bayesnet_ppl.compiler import explanation
 from bayesnet_ppl.compiler.augment import augment
 from bayesnet_ppl.compiler.blocks import NUTS, Block, route_blocks
+from bayesnet_ppl.compiler.drawing import overview_diagram, plan_diagram
 from bayesnet_ppl.compiler.field import bind_field
 from bayesnet_ppl.compiler.field_blocks import field_block
 from bayesnet_ppl.compiler.field_explanation import explain_decomposable, explain_log_linear
 from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.diagram import Diagram
 from bayesnet_ppl.display.report import Report, Reported
 from bayesnet_ppl.errors import MethodError, check_choice
 from bayesnet_ppl.model.bind import bind
@@ -25,7 +27,7 @@ from bayesnet_ppl.spec.network import statements_of
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Reported):
-    """How a network will be fitted to some data. Public: `routes`, `network`, `explain` and `to_pymc`."""
+    """How a network will be fitted to some data. Public: `routes`, `network`, `explain`, `diagram`, `to_pymc`."""
 
     model: Model
     blocks: tuple[Block, ...]
@@ -64,8 +66,31 @@ class Plan(Reported):
 
         return for_people(self.model)
 
+    def diagram(
+        self,
+        *,
+        unroll: int = 0,
+        future: bool = False,
+        highlight: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        parameters: bool | None = None,
+    ) -> Diagram:
+        """The plate diagram: observed nodes shaded, plates with their sizes, parameters coloured by route.
+
+        Args:
+            unroll: Write out this many rows, each with arcs from just the copies of θ that it uses.
+            future: Add the next, unseen row.
+            highlight: A parameter. It is lit, with the data that its posterior depends on.
+            at: The labels of one copy of that parameter, as for `exact`. Rows are then unrolled.
+            parameters: Whether to draw the θ nodes; by default, unless there are more than 16 unrelated ones.
+        """
+        return plan_diagram(self.model, self.blocks, unroll, future, highlight, at, parameters)
+
     def _report(self) -> Report:
-        return self.explain()
+        first, *rest = self.explain().parts
+        if len(self.blocks) > 8:
+            rest = ["explain() goes through them block by block."]
+        return Report([first, *overview_diagram(self.model, self.blocks), *rest])
 
 
 def spell_out(

@@ -39,9 +39,10 @@ class Conditionals:
 
     @classmethod
     def of(cls, field: Field, codes: np.ndarray, weights: np.ndarray | None = None) -> Conditionals:
-        """From complete (rows, nodes) codes."""
+        """From (rows, nodes) codes. A row of positive weight must be complete, or else wholly missing."""
         weights = np.ones(len(codes)) if weights is None else weights
-        codes, weights = codes[weights > 0], weights[weights > 0]
+        counted = (weights > 0) & (codes >= 0).any(axis=1)
+        codes, weights = codes[counted], weights[counted]
         taken = np.empty(codes.shape, dtype=np.int64)
         options, cells, starts, end = [], [], [], 0
         for v, states in enumerate(field.sizes):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -40,8 +40,8 @@ def predictor_for(
 class FieldPredictor(Predictor):
     """Every answer is exact for each draw.
 
-    If the field is too wide for Z, which only a pseudo-likelihood fit can be, the probability of the evidence is
-    unknown. Then the draws count equally, and only the unknown nodes connected to the targets are summed over.
+    If a pseudo-likelihood fit is too wide for Z, the probability of the evidence is unknown.
+    Then the draws count equally, and only the unknown nodes connected to the targets are summed over.
     """
 
     model: LogLinearModel
@@ -90,20 +90,20 @@ class FieldPredictor(Predictor):
 
     def condition(self, cases: Cases, request: Request) -> Iterator[tuple[np.ndarray, Conditional]]:
         self._notice()
-        if not request.targets:
-            self._require(self.model.field.cost, self.count, "The probability of a row")
+        if not request.targets or not self.model.pseudo:
+            self._require(self.model.field.cost, self.count, "The probability of a row or of evidence")
         if not cases.size:
             return
         patterns = list(cases.patterns(list(cases.cells)))
-        cliques, cost = self._plan(cases, request.targets)
-        together = cost.fits() and cost.work * cases.size * self.count <= _PLANNING * len(cliques) * len(patterns)
+        scopes, cost = self._plan(cases, request.targets)
+        together = cost.fits() and cost.work * cases.size * self.count <= _PLANNING * len(scopes) * len(patterns)
         for rows in [np.arange(cases.size)] if together else patterns:
             yield from self._solve_alike(rows, cases.take(rows), request.targets)
 
     def _solve_alike(
         self, rows: np.ndarray, cases: Cases, targets: Sequence[str]
     ) -> Iterator[tuple[np.ndarray, Conditional]]:
-        cliques, cost = self._plan(cases, targets)
+        scopes, cost = self._plan(cases, targets)
         states = math.prod(self.model.sizes(tuple(targets)))
         if states * self.count > MOST_CELLS:
             raise LimitError(
@@ -111,14 +111,13 @@ class FieldPredictor(Predictor):
                 f"{self.count:,} draws. Ask about fewer at once, or use most_probable() or simulate()."
             )
         self._require(cost, self.count, "This question")
-        scopes = [self._unknown(cases, c) for c in cliques]
-        cells = states + sum(math.prod(self.model.sizes(scope)) for scope in scopes if scope)
-        names = list(dict.fromkeys([*targets, *cases.soft, *(name for scope in scopes for name in scope)]))
+        cells = states + sum(math.prod(self.model.sizes(scope)) for scope in scopes.values() if scope)
+        names = list(dict.fromkeys([*targets, *cases.soft, *(name for scope in scopes.values() for name in scope)]))
         step = max(1, _CHUNK // (self.count * cells))
         for start in range(0, cases.size, step):
             chunk = np.arange(start, min(start + step, cases.size))
             some = cases if len(chunk) == cases.size else cases.take(chunk)
-            factors = self._cut(some, cliques) + evidence_factors(self.row, some, names, targets)
+            factors = self._cut(some, scopes) + evidence_factors(self.row, some, names, targets)
             joint, log_total = eliminate(factors, targets)
             joint = np.moveaxis(joint.reshape(states, *log_total.shape), 0, -1)[:, :, None, :, None]
             yield rows[chunk], Conditional(self._log_evidence(log_total)[..., None], joint, None, None, False)
@@ -134,33 +133,32 @@ class FieldPredictor(Predictor):
             self._log_z = self.model.field.log_partition(self._logs)
         return log_total - self._log_z
 
-    def _unknown(self, cases: Cases, clique: int) -> tuple[str, ...]:
-        names = (self.model.nodes[v] for v in self.model.field.cliques[clique])
-        return tuple(name for name in names if not cases.knows(name))
+    def _known(self, cases: Cases) -> dict[int, np.ndarray]:
+        return {v: cases.cells[name] for v, name in enumerate(self.model.nodes) if cases.knows(name)}
 
-    def _plan(self, cases: Cases, targets: Sequence[str]) -> tuple[Sequence[int], Cost]:
-        """The cliques that matter, and the cost of summing out what they do not know."""
-        field = self.model.field
-        cliques: Sequence[int] = range(len(field.cliques)) if self._has_z else self._around(cases, targets)
-        scopes = [*(self._unknown(cases, c) for c in cliques), *((name,) for name in targets)]
-        sizes: dict[Any, int] = {name: self.model.size(name) for scope in scopes for name in scope}
-        return cliques, schedule_for(scopes, sizes, targets).cost
+    def _plan(self, cases: Cases, targets: Sequence[str]) -> tuple[dict[int, tuple[str, ...]], Cost]:
+        """The cliques that matter, each with its nodes that some row does not know; and the cost of those."""
+        field, nodes, known = self.model.field, self.model.nodes, self._known(cases)
+        unknown = {c: [v for v in clique if v not in known] for c, clique in enumerate(field.cliques)}
+        if not self._has_z:
+            region = self._region([nodes.index(name) for name in targets], known)
+            unknown = {c: free for c, free in unknown.items() if region.issuperset(free)}
+        scopes = {c: tuple(nodes[v] for v in free) for c, free in unknown.items()}
+        every = [*filter(None, scopes.values()), *((name,) for name in targets)]
+        sizes: dict[Any, int] = {name: self.model.size(name) for scope in every for name in scope}
+        return scopes, schedule_for(every, sizes, targets).cost
 
-    def _around(self, cases: Cases, targets: Sequence[str]) -> list[int]:
-        """The cliques that unknown nodes connect to the targets, and those that the rows know in full."""
-        field, nodes = self.model.field, self.model.nodes
-        reached = [nodes.index(name) for name in targets]
+    def _region(self, reached: list[int], known: Container[int]) -> set[int]:
+        """The unknown nodes that are connected to these through others that are unknown."""
         seen = set(reached)
         for v in reached:
-            new = [u for u in field.neighbours(v) if u not in seen and not cases.knows(nodes[u])]
+            reached += (new := [u for u in self.model.field.neighbours(v) if u not in seen and u not in known])
             seen.update(new)
-            reached += new
-        return [c for c, clique in enumerate(field.cliques) if seen.intersection(clique) or not self._unknown(cases, c)]
+        return seen
 
-    def _cut(self, cases: Cases, cliques: Sequence[int]) -> list[Factor]:
+    def _cut(self, cases: Cases, cliques: Iterable[int]) -> list[Factor]:
         """These potentials at the cells that every row knows. Those known in full are added up as one factor."""
-        field, nodes = self.model.field, self.model.nodes
-        known = {v: cases.cells[name] for v, name in enumerate(nodes) if cases.knows(name)}
+        field, nodes, known = self.model.field, self.model.nodes, self._known(cases)
         factors, whole = [], []
         for c in cliques:
             clique, span = field.cliques[c], field.spans[c]
@@ -181,8 +179,8 @@ class FieldPredictor(Predictor):
         if not _affordable(cost, draws):
             raise LimitError(
                 f"{what} needs an exact sum over this field, which is too wide: the elimination has width {cost.width}"
-                f", for each of {draws:,} draw(s). It can still answer about a node whose neighbours are given, or "
-                "that given nodes enclose in a small region; see predict() and table()."
+                f", for each of {draws:,} draw(s). Use a sparser graph or fewer draws. A pseudo-likelihood fit can "
+                "still predict a node whose neighbours are given, or that given nodes enclose in a small region."
             )
 
     def _notice(self) -> None:

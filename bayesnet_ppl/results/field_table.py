@@ -56,7 +56,7 @@ def _log_weights(model: FieldModel, values: Values, node: int, codes: dict[int, 
     field, parts = model.field, []
     if isinstance(model, LogLinearModel):
         tables = field.tables(model.log_potentials(values))
-        return sum(tables[c][tuple(codes[v] for v in field.cliques[c])].T for c in field.touching[node])
+        return np.sum([tables[c][tuple(codes[v] for v in field.cliques[c])].T for c in field.touching[node]], axis=0)
     by_name, cells = {model.nodes[v]: states for v, states in codes.items()}, np.arange(len(codes[node]))
     for name in (model.nodes[node], *model.children[model.nodes[node]]):
         variable = model.variables[name]
