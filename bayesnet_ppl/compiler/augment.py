@@ -47,6 +47,8 @@ class Augmented:
 
 def augment(statements: Statements, data: Dataset) -> Augmented:
     """Spell out a spec's arrows. The statements are changed in place."""
+    if statements.text_labels:
+        data = data.by_text(statements.states)
     place(statements, data)
     speller = _Speller(Layout(statements, data))
     for node in nodes_in_order(statements):

@@ -19,13 +19,12 @@ from bayesnet_ppl.conjugate.algebra import AlgebraScope
 from bayesnet_ppl.conjugate.closed_form import (
     ClosedForm,
     NotConjugate,
-    Rows,
     Statistics,
     check_size,
     number,
     require_fixed_prior,
 )
-from bayesnet_ppl.conjugate.least_squares import Design, Equations
+from bayesnet_ppl.conjugate.least_squares import Design, Equations, observed_equations
 from bayesnet_ppl.conjugate.rates import (
     GAMMA_PRIORS,
     gamma_arguments,
@@ -84,12 +83,7 @@ class Gaussian(ClosedForm):
         if self.scale is not None:
             require_fixed_prior(model, self.scale)
         priors = [(p, self._prior_rows(p, self._probe(p))) for p in self.coefficients if p.distribution.proper]
-        data, constant = [], 0.0
-        for node in observed:
-            rows = Rows.of(model, node)
-            values = np.log(rows.values) if node.distribution.name == "LogNormal" else rows.values
-            data.append((node, Equations.of(node, values, rows.arguments, len(values), rows.weights)))
-            constant -= data[-1][1].log_sd() + (0.0 if values is rows.values else rows.log_total(values, node))
+        data, constant = observed_equations(model, observed)
         self.design = self._match([*priors, *data])
         self.statistics = Statistics(sum((self.design.roots(rows) for _, rows in data), self.design.empty()), constant)
         if not all(p.distribution.proper for p in parameters):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesnet_ppl.conjugate.algebra import Copy, Form, Linear, as_linear, as_power
-from bayesnet_ppl.conjugate.closed_form import NotConjugate
+from bayesnet_ppl.conjugate.closed_form import NotConjugate, Rows
 from bayesnet_ppl.data.counts import flat_index, stack_codes
 from bayesnet_ppl.data.moments import CellRoots, roots_by_cell
 from bayesnet_ppl.families.real import standard_deviation
@@ -68,6 +68,18 @@ class Equations:
         return float(
             np.sum(np.broadcast_to(np.log(self.sd), self.count) * (1 if self.weights is None else self.weights))
         )
+
+
+def observed_equations(model: Model, observed: Sequence[Variable]) -> tuple[list[tuple[Variable, Equations]], float]:
+    """The rows of Normal and LogNormal nodes, and their -Σ log sd, with a LogNormal's -Σ log value."""
+    data, constant = [], 0.0
+    for node in observed:
+        rows = Rows.of(model, node)
+        values = np.log(rows.values) if node.distribution.name == "LogNormal" else rows.values
+        equations = Equations.of(node, values, rows.arguments, len(values), rows.weights)
+        constant -= equations.log_sd() + (0.0 if values is rows.values else rows.log_total(values, node))
+        data.append((node, equations))
+    return data, constant
 
 
 class Design:

@@ -70,22 +70,28 @@ class Family:
 
     def frozen(self, arguments: Arguments) -> Any:
         """The frozen SciPy distribution."""
+        kind, keywords = self._in_scipy(arguments)
+        return kind(**keywords)
+
+    def _in_scipy(self, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
+        """SciPy's distribution, unfrozen, and its arguments. Freezing costs more than most uses of it."""
         from scipy import stats
 
         assert self.scipy is not None, f"SciPy has no {self.name}"
         name, keywords = self.scipy(**arguments)
-        return getattr(stats, name)(**keywords)
+        return getattr(stats, name), keywords
 
     def log_density(self, value: Any, arguments: Arguments) -> np.ndarray:
         """log p(value | arguments); minus infinity outside the support."""
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             if self.density is not None:
                 return self.density(value, **arguments)
-            frozen = self.frozen(arguments)
-            return frozen.logpmf(value) if self.discrete else frozen.logpdf(value)
+            kind, keywords = self._in_scipy(arguments)
+            return (kind.logpmf if self.discrete else kind.logpdf)(value, **keywords)
 
     def draw(self, arguments: Arguments, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """Independent draws of the given shape; a vector's states are added as a last axis."""
         if self.sampler is not None:
             return self.sampler(rng, shape, **arguments)
-        return np.asarray(self.frozen(arguments).rvs(size=shape, random_state=rng))
+        kind, keywords = self._in_scipy(arguments)
+        return np.asarray(kind.rvs(size=shape, random_state=rng, **keywords))

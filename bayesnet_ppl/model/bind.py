@@ -25,6 +25,8 @@ MOST_DEPTH = 200
 
 def bind(statements: Statements, data: Dataset, check: bool = True) -> Model:
     """The model of a spec in which every node has a `~` or `=`. Its network declares every node's states."""
+    if statements.text_labels:
+        data = data.by_text(statements.states)
     model = _Binder(Layout(statements, data)).model(data)
     if check:
         check_model(model)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,11 @@ class Dataset:
         """The names of all columns."""
         return tuple(dict.fromkeys(name for table in self.tables for name in table.names))
 
+    def by_text(self, declared: Collection[str]) -> Dataset:
+        """The same rows, with cells matched to declared states by their text."""
+        batches = {key: replace(b, table=read_by_text(b.table, declared)) for key, b in self.batches.items()}
+        return replace(self, batches=batches)
+
     def select(self, names: Collection[str]) -> Dataset:
         """The same rows with only these columns."""
         batches = {
@@ -75,6 +81,22 @@ class Dataset:
             for key, b in self.batches.items()
         }
         return Dataset(batches, self.weights_name, self.interventions_name)
+
+
+def read_by_text(table: Table, declared: Collection[str]) -> Table:
+    """The table with the cells of the `declared` columns matched to states by their text, as a CSV file's are."""
+    if table.from_text:
+        return table
+    for name in (name for name in declared if name in table):
+        values = table[name].factorized[1] if table[name].series.dtype.kind == "O" else []
+        if twice := [text for text, count in Counter(map(str, values)).items() if count > 1]:
+            raise DataError(
+                f"Column {name!r} holds {twice[0]} both as text and not, and this network matches labels by their "
+                "text, so the two cannot be told apart. Give the column one type."
+            )
+    read = table.take(slice(None))  # a copy with no column read yet
+    read.from_text = True
+    return read
 
 
 def _is_table(value: Any) -> bool:

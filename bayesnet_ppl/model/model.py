@@ -14,9 +14,10 @@ from bayesnet_ppl.data.counts import find_cells, stack_codes
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.families import Family
-from bayesnet_ppl.model.dataset import Batch, Dataset
+from bayesnet_ppl.model.dataset import Batch, Dataset, read_by_text
 from bayesnet_ppl.model.terms import Term
 from bayesnet_ppl.spec import Network
+from bayesnet_ppl.spec.network import statements_of
 from bayesnet_ppl.spec.statements import Node
 
 MOST_CELLS = 200_000_000
@@ -148,6 +149,11 @@ class Model:
             for parent in variable.parents if variable.family else ():
                 children[parent].append(variable.name)
         return children
+
+    def reading(self, table: Table) -> Table:
+        """New rows, with their cells matched to states as this network matches them."""
+        statements = statements_of(self.network)
+        return read_by_text(table, statements.states) if statements.text_labels else table
 
     def size(self, axis: str) -> int:
         """The length of an axis or a plate."""

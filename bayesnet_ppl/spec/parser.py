@@ -209,6 +209,10 @@ def _gather(block: Any, plates: tuple[str, ...], statements: Statements) -> None
                 _define(target, plates, statements, formula=formula)
             case "prior", [name, arguments]:
                 _set_prior(name, arguments or [], statements)
+            case "labels", [kind]:
+                if kind != "by_text":
+                    raise _at(kind, "write `labels by_text`, to match cells to declared states by their text.")
+                statements.text_labels = True
             case "clique", [names]:
                 statements.add_clique(tuple(name.value for name in names))
             case "potentials", [kind]:

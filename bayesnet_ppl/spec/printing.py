@@ -86,7 +86,7 @@ def node_text(node: Node) -> str:
 
 def spec_text(statements: Statements) -> str:
     """A whole spec."""
-    lines = []
+    lines = ["labels by_text"] if statements.text_labels else []
     if statements.prior is not None:
         lines.append(f"prior {type(statements.prior).__name__}({as_label(astuple(statements.prior)[0])!r})")
     for name, states in statements.states.items():

@@ -67,6 +67,7 @@ class Statements:
     hidden: list[str] = field(default_factory=list)
     plates: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each plate's path, itself last
     prior: Prior | None = None
+    text_labels: bool = False  # cells match declared states by their text
 
     @property
     def mentioned(self) -> set[str]:

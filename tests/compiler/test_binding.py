@@ -125,6 +125,17 @@ def test_default_regression_priors_follow_the_unit_of_the_data():
         assert post.exact("beta_y", {"term_y": "x"}).mean() / unit == pytest.approx(slope, rel=1e-3)
 
 
+def test_labels_may_be_matched_by_their_text():
+    spec = 'a in {"0", "1"}; b in {"False", "True"}; a -> b'
+    rows = {"a": [1, 1, 0], "b": [True, True, False]}
+    post = bn.fit(f"labels by_text; {spec}", rows)
+    assert post.exact("theta_b", {"a": "1"}).args == (3, 1) and "labels by_text" in str(post.network)
+    with pytest.raises(bn.DataError, match="no state"):
+        bn.fit(spec, rows)
+    with pytest.raises(bn.DataError, match="both as text and not"):
+        bn.fit(post.network, {**rows, "a": [1, "1", 0]})
+
+
 NORMAL = "m ~ Normal(0, 1); plate r {{ y ~ Normal({}) }}"
 
 

@@ -12,7 +12,7 @@ SPECS = [
     'bp in {"<140", ">=140"}; `M. Work` -> bp; größe → 体重',
     "hidden mood in {good, bad}; mood -> x; theta_x[mood] ~ Beta(2, 8)",
     'a in {1, "1", True_, -3, "a b", 0.5}; b in {False, True}; a -> b; prior BDeu(2.5)',
-    "plate -> hidden -> prior -> clique -> potentials; in -> plate",
+    "plate -> hidden -> prior -> clique -> potentials; in -> plate; labels -> in; labels by_text",
     "plate plate { b ~ Normal(0, 1); r ~ Binomial(n, logit=b) }",
     "mu ~ Flat; s ~ HalfFlat(); plate county { a ~ Normal(mu, s); plate house { y ~ Normal(a + b * x, var=2) } }",
     "base[s] ~ Dirichlet({low: 8, mid: 1}); t[h, s] ~ Dirichlet(3 * base[s]); plate p { y ~ Categorical(t[h, s]) }",
