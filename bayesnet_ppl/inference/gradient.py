@@ -1,0 +1,156 @@
+"""The mode of a block's likelihood or posterior by gradient, and in words what is wrong with it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.compiler.centring import is_hierarchical
+from bayesnet_ppl.conjugate.trivial import prior_draws
+from bayesnet_ppl.display.progress import progress_bar
+from bayesnet_ppl.errors import Error, LimitError, MethodError, listing
+from bayesnet_ppl.inference.density import Density
+from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, relabellings
+from bayesnet_ppl.inference.optimise import Function, Peak, maximise
+from bayesnet_ppl.inference.seeds import generator
+from bayesnet_ppl.model.model import Model
+
+MOST_COORDINATES = 2000
+MOST_WORK = 1e9  # the numbers that one gradient, or one Hessian, goes through
+RESTARTS = 8
+_CANDIDATES = 40
+_INSTEAD = 'Use method="mean", or fit().'
+
+type Words = tuple[str, ...]
+
+
+def by_gradient(
+    model: Model, block: Block, prior: bool, seed: int, progress: bool | None
+) -> tuple[dict[str, Any], str, float, Words, Words]:
+    """The fields of a `BlockEstimate`. With `prior` it is the posterior's mode, else the likelihood's."""
+    density, names = Density(model, block), [variable.name for variable in block.parameters]
+    if density.size > MOST_COORDINATES or density.size * density.work > MOST_WORK:
+        raise LimitError(
+            f"{listing(names)} hold {density.size:,} free numbers with no closed form, too many to climb over this "
+            f"much data (at most {MOST_COORDINATES:,}, and {MOST_WORK:.0e} numbers per gradient). {_INSTEAD}"
+        )
+    f, what = (density.log_posterior, "posterior density") if prior else (density.log_likelihood, "likelihood")
+    starts = _starts(density, f, generator(seed, "starts", block.nodes[0].name if block.nodes else names[0]))
+    curved = density.size**2 * density.work <= MOST_WORK
+    peak = _best_peak(density, f, starts, curved, progress)
+    funnels = _funnels(model, block, starts[0]) if prior else []
+    _refuse_unbounded(density, peak, funnels, what)
+    notes, problems = _remarks(density, peak, what)
+    notes += [f"This is only a local mode: {funnel}. {_INSTEAD}" for funnel in funnels]
+    if not curved:
+        notes.append(f"{listing(names)} are too many to check whether the data determines each combination of them.")
+    values = density.values(peak.point[None])[0]
+    if symmetries := relabellings(model, block, values):
+        values = aligned(values, symmetries)
+    log_likelihood = float(density.log_likelihood(peak.point[None])[0])
+    return values, "gradient", log_likelihood, tuple(notes), tuple(problems)
+
+
+def _starts(density: Density, f: Function, rng: np.random.Generator) -> np.ndarray:
+    """Points at which the density is positive, the best first: the origin, some near it, and draws from the prior."""
+    near = rng.standard_normal((_CANDIDATES, density.size))
+    points = [np.zeros((1, density.size)), np.ones((1, density.size)), near, np.abs(near[:8]) / 4]
+    try:
+        with np.errstate(all="ignore"):
+            points.append(density.points(prior_draws(density.model, density.block.parameters, _CANDIDATES, rng), rng))
+    except Error:  # an improper prior, or one that leaves its range
+        pass
+    candidates = np.concatenate(points)
+    candidates = candidates[np.isfinite(candidates).all(axis=1)]
+    candidates[:, density.coordinates.ends() > 0] = candidates[:, density.coordinates.ends() > 0].clip(-15, 15)
+    heights = f(candidates)
+    if not np.isfinite(heights).any():
+        raise MethodError(
+            f"No value of {listing(v.name for v in density.block.parameters)} was found at which the data is possible. "
+            "Check that every sd and rate is positive, and every probability between 0 and 1; use exp or invlogit."
+        )
+    return candidates[np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]]
+
+
+def _best_peak(density: Density, f: Function, starts: np.ndarray, curved: bool, progress: bool | None) -> Peak:
+    """One climb, or several if there is a hidden node or the first fails. A spike is taken only if nothing else is."""
+    hidden, peaks = bool(hidden_nodes(density.model, density.block)), []
+    starts = starts[: RESTARTS if hidden else 3]
+    with progress_bar("Climbing", len(starts), progress) as advance:
+        for start in starts:
+            peaks.append(maximise(f, start, density.coordinates.ends() > 0, curved))
+            advance(len(peaks))
+            if peaks[-1].converged and not hidden:
+                break
+    return max(peaks, key=lambda peak: (not peak.unbounded.any(), peak.converged, peak.value))
+
+
+def _funnels(model: Model, block: Block, start: np.ndarray) -> list[str]:
+    """In words, each hierarchy whose density grows without limit as its copies close in on their mean."""
+    found = []
+    for place, variable in enumerate(block.parameters):
+        if not is_hierarchical(model, variable):
+            continue
+        density = Density(model, block, {variable.name: np.zeros(())})
+        owners, ends = density.coordinates.owners, density.coordinates.ends()
+        for above, scale in enumerate(block.parameters):
+            if scale.name in variable.parents and np.all(ends[owners == above]):
+                points = np.tile(np.where(owners == place, 0.0, start), (4, 1))
+                points[:, owners == above] = np.array([[-40], [40], [-50], [50]])
+                near, far = density.log_posterior(points).reshape(2, 2)
+                if np.any(np.isfinite(near) & (far > near + 1)):
+                    found.append(
+                        f"the posterior density is unbounded where the copies of {variable.name!r} all equal their "
+                        f"mean and {scale.name!r} leaves them no spread (a funnel)"
+                    )
+    return found
+
+
+def _names(density: Density, mask: np.ndarray) -> str:
+    return listing(density.block.parameters[place].name for place in np.unique(density.coordinates.owners[mask]))
+
+
+def _refuse_unbounded(density: Density, peak: Peak, funnels: list[str], what: str) -> None:
+    if funnels and not (peak.converged and not peak.unbounded.any() and not peak.endless.any()):
+        raise MethodError(f"There is no joint mode: {funnels[0]}. {_INSTEAD}")
+    if peak.unbounded.any():
+        raise MethodError(
+            f"The {what} is unbounded in {_names(density, peak.unbounded)}, so it has no maximum. That happens when "
+            f"a variance can go to zero, or a concentration or shape is below 1. {_INSTEAD}"
+        )
+
+
+def _remarks(density: Density, peak: Peak, what: str) -> tuple[list[str], list[str]]:
+    """Notes and problems."""
+    notes, problems = [], []
+    infinite = (peak.edge > 0) & (density.coordinates.ends() == 1)
+    if (endless := peak.endless | infinite).any():
+        problems.append(
+            f"The estimate of {_names(density, endless)} is unbounded: the {what} keeps rising towards infinity, as it "
+            "does when the parents separate a node's states perfectly. The values given are only where the climb "
+            'stopped. Use method="map" or "mean", with a proper prior.'
+        )
+    elif not peak.converged:
+        problems.append(f"The climb had not settled on {_names(density, ~peak.idle)}. {_INSTEAD}")
+    if peak.loose.any():
+        notes.append(
+            f"The data does not determine {_names(density, peak.loose)}: other values have the same {what} "
+            "(collinear columns, or parameters that enter only in combination)."
+        )
+    if (idle := _changing(density, peak)).any():
+        notes.append(
+            f"The estimate of {_names(density, idle)} is undefined where no data bears on it; there a table is "
+            "uniform, a positive number is 1 and any other is 0."
+        )
+    if (edge := (peak.edge != 0) & ~infinite).any():
+        notes.append(f"The estimate of {_names(density, edge)} lies on the edge of the range that its prior allows.")
+    return notes, problems
+
+
+def _changing(density: Density, peak: Peak) -> np.ndarray:
+    """The idle coordinates that move a parameter. The shares of a stick that is already used up do not."""
+    values = density.values(np.stack([peak.point, peak.point + peak.idle]))[0]
+    moved = [np.any(np.abs(np.diff(values[v.name], axis=0)) > 1e-9) for v in density.block.parameters]
+    return peak.idle & np.array(moved)[density.coordinates.owners]
