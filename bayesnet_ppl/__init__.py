@@ -6,7 +6,7 @@
 (3065.0, 2290.0)
 """
 
-from bayesnet_ppl import examples
+from bayesnet_ppl import examples, plots
 from bayesnet_ppl.compiler.plan import Plan, compile
 from bayesnet_ppl.data.datafile import read_data
 from bayesnet_ppl.display.diagram import Diagram
@@ -26,6 +26,7 @@ from bayesnet_ppl.results.estimate import estimate
 from bayesnet_ppl.results.impute import Imputation
 from bayesnet_ppl.results.point import PointEstimate, read
 from bayesnet_ppl.results.posterior import Posterior, fit
+from bayesnet_ppl.results.saving import load
 from bayesnet_ppl.results.score import Score
 from bayesnet_ppl.spec import BDeu, LogLinear, Network
 from bayesnet_ppl.structure import graphs
@@ -65,6 +66,8 @@ __all__ = [
     "examples",
     "fit",
     "graphs",
+    "load",
+    "plots",
     "read",
     "read_data",
     "score",

@@ -8,11 +8,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from bayesnet_ppl.cli import compare, demo, fitting, structure
+from bayesnet_ppl.cli import compare, demo, fitting, questions, structure
 from bayesnet_ppl.cli.shared import INTERRUPTED, NOT_CONVERGED, REFUSED, plain
 from bayesnet_ppl.errors import ConvergenceWarning, Error, Notice
 
-COMMANDS = (fitting, structure, compare, demo)
+COMMANDS = (fitting, questions, structure, compare, demo)
 _EXIT_CODES = "exit codes: 0 done, 1 input refused, 2 wrong usage, 3 done but not converged, 130 interrupted"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from bayesnet_ppl.cli import shared
@@ -18,6 +19,7 @@ def register(commands: Any) -> None:
     fitting = shared.add_command(commands, "fit", "fit a model to data and summarise the posterior", _fit)
     shared.add_model_options(fitting)
     shared.add_sampling_options(fitting)
+    fitting.add_argument("--save", type=Path, metavar="FILE.nc", help="keep the fit, for query, predict and simulate")
     fitting.add_argument("--prob", type=float, help="the probability inside each interval (default 0.89)")
     shared.add_model_options(
         shared.add_command(commands, "explain", "say how a model would be fitted, and why", _explain)
@@ -25,7 +27,10 @@ def register(commands: Any) -> None:
 
 
 def _fit(options: argparse.Namespace) -> Output:
-    return describe(shared.fit_from(options), options.prob)
+    posterior = shared.fit_from(options)
+    if options.save is not None:
+        posterior.save(options.save)
+    return describe(posterior, options.prob)
 
 
 def describe(posterior: Posterior, prob: float | None = None) -> Output:

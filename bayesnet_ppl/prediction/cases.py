@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,11 @@ class Cases:
 
     def knows(self, name: str) -> bool:
         """Whether a cell is known in every row."""
-        return name in self.cells and bool(self.present(name).all())
+        return name in self._complete
+
+    @cached_property
+    def _complete(self) -> frozenset[str]:
+        return frozenset(name for name in self.cells if self.present(name).all())
 
     def is_set(self, name: str) -> bool:
         """Whether a cell is unscored in every row."""

@@ -28,6 +28,7 @@ from bayesnet_ppl.prediction.tables import batch_last, evidence_factors, node_fa
 MOST_WORK = 2e10
 """The most table cells that exact elimination may visit for one row, over all draws. Past it, rows are sampled."""
 _MOST_TABLE = 50_000_000  # cells × draws of one node's factor
+_MOST_KEPT = 2_000_000  # cells × draws of a table that is kept between questions
 _CHUNK = 4_000_000  # rows × draws × cells handled at a time
 _LEAST_REPLICATES = 100  # independent runs of a sampler, from which its error is found
 _MOST_SAMPLED_CELLS = 30_000_000  # draws × samples × nodes, for one row
@@ -69,11 +70,12 @@ class Predictor:
         self.model, self.values, self.count, self.efficiency = model, values, count, efficiency
         self.means = dict(means or {})
         self.row = Row(model)
+        self._tables: dict[tuple[Any, ...], tuple[Factor | None, list[Any]]] = {}
 
     def at_fitted(self, plate: str, values: Values) -> Self:
         """The predictor for the rows of a plate that were fitted, under the given draws."""
         other = copy.copy(self)
-        other.row, other.values = Row(self.model, plate), values
+        other.row, other.values, other._tables = Row(self.model, plate), values, {}
         return other
 
     def prior_values(self, rng: np.random.Generator) -> Values:
@@ -84,7 +86,7 @@ class Predictor:
         """Refuse an intervention that cannot be carried out within one row."""
         if isinstance(self.model, FieldModel):
             raise QueryError(NO_DO)
-        if outside := [child for child in self.model.children[name] if child not in self.row.nodes]:
+        if outside := [child for child in self.model.children.get(name, ()) if child not in self.row.nodes]:
             raise QueryError(f"Setting {name!r} would change its group's {listing(outside)}. Give it for a new group.")
 
     def relevant(self, cases: Cases, targets: Sequence[str]) -> list[str]:
@@ -93,7 +95,24 @@ class Predictor:
 
     def factors(self, values: Values, cases: Cases, names: Sequence[str]) -> list[Factor]:
         """The distributions of these nodes, over the discrete nodes that some row does not know."""
-        return [node_factor(self.row, values, cases, name) for name in names]
+        single = cases.size == 1 and not cases.unscored
+        sliced = (self._sliced(values, cases, name) if single else None for name in names)
+        return [found or node_factor(self.row, values, cases, name) for found, name in zip(sliced, names, strict=True)]
+
+    def _sliced(self, values: Values, cases: Cases, name: str) -> Factor | None:
+        """A single row's factor as a slice of the node's whole table, which is kept laid out for elimination."""
+        node, nodes = self.row.nodes[name], self.row.nodes
+        used = [values[parent] for parent in node.parents if parent in values]  # its draws, or its exact means
+        if (key := (name, *map(id, used))) not in self._tables:
+            plain = all(other in nodes and nodes[other].finite for other in (name, *node.reads))
+            draws = max((value.shape[0] for value in used), default=1)
+            small = plain and math.prod(map(self.row.size, (name, *node.reads))) * draws <= _MOST_KEPT
+            self._tables[key] = (node_factor(self.row, values, Cases(1, {}), name) if small else None, used)
+        whole = self._tables[key][0]
+        if whole is None or not any(other in cases.cells for other in whole.scope):
+            return whole
+        index = tuple(cases.cells[str(other)][0] if other in cases.cells else slice(None) for other in whole.scope)
+        return Factor(tuple(other for other in whole.scope if other not in cases.cells), whole.values[index])
 
     def largest_table(self, cases: Cases, names: Sequence[str]) -> int:
         """The cells of the largest of those factors."""

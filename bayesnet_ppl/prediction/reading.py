@@ -19,6 +19,8 @@ from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.groups import with_members, with_new_groups
 from bayesnet_ppl.prediction.row import Row
 
+_BLANK = Table(pd.DataFrame(index=["of the question"]))
+
 
 def as_mapping(option: str, value: Any) -> dict[str, Any]:
     """The value of `given=`, `do=` or `soft=`."""
@@ -27,21 +29,37 @@ def as_mapping(option: str, value: Any) -> dict[str, Any]:
     return {} if value is None else dict(value)
 
 
-def one_row(row: Row, cells: Mapping[str, Any]) -> Table:
-    """The table of one row that holds these cells, each checked to be a possible value of a known name."""
-    known = [*row.nodes, *row.covariates(row.nodes), *column_axes(row.model)]
-    known += [name for plate in row.model.plates.values() for name in plate.table.names]
+def check_cells(row: Row, cells: Mapping[str, Any]) -> None:
+    """Refuse a name that the network does not know, or anything but one value for it."""
     for name, value in cells.items():
-        if name not in known or (name in row.model.variables and name not in row.nodes):
+        if name not in row.nodes:
+            known = [*row.nodes, *row.covariates(row.nodes), *column_axes(row.model)]
+            known += [column for plate in row.model.plates.values() for column in plate.table.names]
             if name in row.model.variables:
                 row.node(name)  # refuses a parameter, with the reason
-            raise QueryError(f"The network has no node or covariate {name!r}.{nearest(name, known)}")
+            if name not in known:
+                raise QueryError(f"The network has no node or covariate {name!r}.{nearest(name, known)}")
         if not pd.api.types.is_scalar(value) or pd.isna(value):
             hint = "Likelihoods by state go in soft=." if isinstance(value, Mapping) else "Leave out what is unknown."
             raise QueryError(f"{name!r} needs one value, not {value!r:.60}. {hint}")
-        if name in row.nodes and (states := row.states(name)) is not None:
-            position(value, states, name)
-    return Table(pd.DataFrame({name: [as_label(value)] for name, value in cells.items()}, index=["of the question"]))
+
+
+def one_row(cells: Mapping[str, Any]) -> Table:
+    """The table of one row that holds these cells."""
+    columns = {name: [as_label(value)] for name, value in cells.items()}
+    return Table(pd.DataFrame(columns, index=_BLANK.frame.index)) if cells else _BLANK
+
+
+def given_cells(row: Row, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The code or number of each node among these values, as one row."""
+    check_cells(row, given)
+    cells = {}
+    for name in (name for name in given if name in row.nodes):
+        if (states := row.states(name)) is not None:
+            cells[name] = np.array([position(given[name], states, name)])
+        else:
+            cells[name] = node_cells(row, one_row({name: given[name]}), name)
+    return cells
 
 
 def soft_evidence(row: Row, soft: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -66,30 +84,34 @@ def soft_evidence(row: Row, soft: Mapping[str, Any]) -> dict[str, np.ndarray]:
 def read_cases(
     predictor: Predictor,
     table: Table,
-    evidence: Sequence[str],
+    evidence: Mapping[str, np.ndarray],
     targets: Sequence[str],
     rng: np.random.Generator,
     do: Mapping[str, Any] | None = None,
     soft: Mapping[str, Any] | None = None,
 ) -> tuple[Predictor, Cases]:
-    """The cases of a table: the `evidence` columns, the nodes set by `do`, and the covariates that matter.
+    """The cases of a table: the `evidence` by node, the nodes set by `do`, and the covariates that matter.
 
     The predictor that comes back also knows the groups that are new in these rows.
     """
-    row, set_values = predictor.row, one_row(predictor.row, do or {})
-    cases = Cases(
-        len(table), {name: _node_cells(row, table, name) for name in evidence}, soft=soft_evidence(row, soft or {})
-    )
-    for name in set_values.names:
-        if name in row.nodes:
-            predictor.check_do(name)
-            cells = set_values[name].numbers if row.nodes[name].formula else _node_cells(row, set_values, name)
-            cases = cases.having({name: np.repeat(cells, len(table))})
+    row, cases = predictor.row, Cases(len(table), evidence, soft=soft_evidence(predictor.row, soft or {}))
+    check_cells(row, do or {})
+    for name, value in (do or {}).items():
+        predictor.check_do(name)
+        if name not in row.nodes:
+            table = Table(table.frame.assign(**{name: as_label(value)}), table.from_text)
         else:
-            table = Table(table.frame.assign(**{name: set_values.frame[name].iloc[0]}), table.from_text)
+            cell = (
+                one_row({name: value})[name].numbers
+                if row.nodes[name].formula
+                else given_cells(row, {name: value})[name]
+            )
+            cases = cases.having({name: np.repeat(cell, len(table))})
     relevant = predictor.relevant(cases.take(np.arange(cases.size)), targets)
     needed = row.covariates(relevant)
     needed += [str(row.nodes[name].plate) for name in relevant if _belongs_to_group(row, name, targets)]
+    if not needed:
+        return predictor, cases
     table = with_members(predictor.model, table, needed)
     predictor = with_new_groups(predictor, table, needed, rng)
     model = predictor.model
@@ -114,7 +136,8 @@ def _belongs_to_group(row: Row, name: str, targets: Sequence[str]) -> bool:
     )
 
 
-def _node_cells(row: Row, table: Table, name: str) -> np.ndarray:
+def node_cells(row: Row, table: Table, name: str) -> np.ndarray:
+    """A node's column as codes, or as numbers within its support."""
     node, column = row.nodes[name], table[name]
     if (states := row.states(name)) is not None:
         return column.codes(states)

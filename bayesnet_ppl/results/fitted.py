@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -137,6 +138,12 @@ class Fitted(Reported):
         [1, 1, 1]
         """
         return by_rows.simulate(self._predictor, n, do, covariates, generator(entropy(seed), "simulate"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, atomically, that `load` reads and ArviZ opens. It holds the columns that were used."""
+        from bayesnet_ppl.results.saving import save  # that module knows every kind of fit, this one among them
+
+        save(self, path)
 
 
 def predictor_of(fitted: Fitted) -> Predictor:

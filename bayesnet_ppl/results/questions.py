@@ -19,7 +19,7 @@ from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.prediction.cases import Cases
 from bayesnet_ppl.prediction.conditional import EXACT, Conditional
 from bayesnet_ppl.prediction.engine import Predictor, Request
-from bayesnet_ppl.prediction.reading import as_mapping, one_row, read_cases
+from bayesnet_ppl.prediction.reading import as_mapping, given_cells, one_row, read_cases
 from bayesnet_ppl.prediction.tables import evidence_factors
 from bayesnet_ppl.results.answer import Answer
 
@@ -57,10 +57,9 @@ class Question:
                 raise QueryError(f"{listing(both)} is {words}. Keep one.")
         if len(set(targets)) < len(targets):
             raise QueryError(f"The targets {listing(targets)} name a node twice.")
-        evidence = [name for name in given if name in row.nodes]
-        predictor, cases = read_cases(
-            predictor, one_row(row, given), evidence, targets, generator(seed, "groups"), do, soft
-        )
+        evidence = given_cells(row, given)
+        table = one_row({name: value for name, value in given.items() if name not in evidence})
+        predictor, cases = read_cases(predictor, table, evidence, targets, generator(seed, "groups"), do, soft)
         words = [f"{name} = {value}" for name, value in given.items()]
         words += [f"do({name} = {value})" for name, value in do.items()] + [f"soft evidence on {name}" for name in soft]
         return cls(predictor, cases, targets, ", ".join(words), seed)
@@ -138,7 +137,7 @@ def most_probable(question: Question) -> MostProbable:
     else:
         codes, chance, method = _by_elimination(question)
     states = {name: (row.states(name) or ())[code] for name, code in zip(targets, codes, strict=True)}
-    return MostProbable(MappingProxyType(states), float(chance), method + predictor.caveat)
+    return MostProbable(MappingProxyType(states), float(chance), method + question.predictor.caveat)
 
 
 def _by_elimination(question: Question) -> tuple[Any, float, str]:

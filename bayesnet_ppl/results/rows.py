@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,23 +17,23 @@ from bayesnet_ppl.model.model import MOST_CELLS
 from bayesnet_ppl.prediction.cases import Cases
 from bayesnet_ppl.prediction.conditional import EXACT, PER_DRAW, SAMPLED, Conditional
 from bayesnet_ppl.prediction.engine import Predictor, Request
-from bayesnet_ppl.prediction.reading import as_mapping, one_row, read_cases
+from bayesnet_ppl.prediction.reading import as_mapping, check_cells, node_cells, read_cases
 from bayesnet_ppl.prediction.row import Row
 from bayesnet_ppl.results.questions import LEAST_EFFECTIVE, impossible
 
 _SAMPLES = 4000
 
 
-def _evidence(row: Row, table: Table, target: str | None) -> list[str]:
-    """The nodes that have a column. A column that is nearly named like an absent node is most likely that node."""
-    names = [name for name, node in row.nodes.items() if name != target and (node.family or row.tabulated(name))]
+def _evidence(row: Row, table: Table, ignored: Collection[str]) -> dict[str, np.ndarray]:
+    """The cells of each node that has a column. A near miss of an absent node's name gets a notice."""
+    names = [name for name, node in row.nodes.items() if name not in ignored and (node.family or row.tabulated(name))]
     spare = [name for name in table.names if name not in row.nodes and name not in row.model.data.names]
     for name in names:
         if name not in table and row.nodes[name].observed and (hint := nearest(name, spare, cutoff=0.85)):
             notify(f"The rows have no column {name!r}, so it is taken as missing in all of them.{hint}")
-    if names and target is None and not any(name in table for name in names):
+    if names and not ignored and not any(name in table for name in names):
         raise DataError(f"The rows have no column for any of the nodes {listing(names)}.{table.suggestion(names[0])}")
-    return [name for name in names if name in table]
+    return {name: node_cells(row, table, name) for name in names if name in table}
 
 
 def _by_row(
@@ -81,13 +81,13 @@ def predict(
     states = predictor.row.states(predictor.row.node(target).name)
     if target in do:
         raise QueryError(f"{target!r} is the target and also set by do. Keep one.")
-    evidence = [name for name in _evidence(predictor.row, table, target) if name not in do]
+    evidence = _evidence(predictor.row, table, [target, *do])
     predictor, cases = read_cases(predictor, table, evidence, [target], rng, do)
 
     def work(some: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
         if (zero := found.log_probability == -np.inf).any():
             raise impossible(
-                f"The evidence in {table[evidence[0]].where(np.isin(np.arange(len(table)), some[zero]))}", found
+                f"The evidence in {table[table.names[0]].where(np.isin(np.arange(len(table)), some[zero]))}", found
             )
         if states is not None:
             return found.probability()
@@ -104,7 +104,7 @@ def predict(
 def log_probability(predictor: Predictor, rows: Any, rng: np.random.Generator, progress: bool | None) -> pd.Series:
     """See `Fitted.log_probability`."""
     table = Table.of(rows)
-    predictor, cases = read_cases(predictor, table, _evidence(predictor.row, table, None), [], rng)
+    predictor, cases = read_cases(predictor, table, _evidence(predictor.row, table, ()), [], rng)
 
     def work(_: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):  # an impossible row has no weights, and no error
@@ -126,7 +126,7 @@ def simulate(predictor: Predictor, n: int | None, do: Any, covariates: Any, rng:
         raise LimitError(f"{len(table):,} rows of {len(names)} nodes are past the limit of {MOST_CELLS:,} cells.")
     if ignored := [name for name in table.names if name in row.nodes]:
         notify(f"{listing(ignored)} is simulated afresh, not read from the covariates. To fix a node's value, use do=.")
-    predictor, cases = read_cases(predictor, table, [], names, rng, do)
+    predictor, cases = read_cases(predictor, table, {}, names, rng, do)
     drawn = predictor.simulate(cases, names, rng)
     used = [name for name in table.names if name in row.model.data.names or name in cases.cells]
     columns = {name: table.frame[name].array for name in used if name not in row.nodes}
@@ -151,7 +151,7 @@ def _covariate_rows(row: Row, n: int | None, covariates: Any) -> Table:
     ):
         if n is None or n > MOST_CELLS:
             raise QueryError(f"Say how many rows to simulate, up to {MOST_CELLS:,}, or give a table of covariates.")
-        one_row(row, covariates or {})
+        check_cells(row, covariates or {})
         return Table(pd.DataFrame(dict(covariates or {}), index=pd.RangeIndex(n)))
     table = Table.of(covariates)
     if n is not None and n != len(table):

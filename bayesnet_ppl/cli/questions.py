@@ -1,0 +1,120 @@
+"""`bayesnet-ppl query`, `predict` and `simulate`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesnet_ppl.cli import shared
+from bayesnet_ppl.cli.shared import Output
+from bayesnet_ppl.data.export import table_text, write_table
+from bayesnet_ppl.data.labels import Label, as_label, by_text
+from bayesnet_ppl.errors import MethodError, QueryError
+from bayesnet_ppl.formats import is_network_file
+from bayesnet_ppl.model.merge import column_axes
+from bayesnet_ppl.results.fitted import Fitted, predictor_of
+from bayesnet_ppl.results.point import read
+from bayesnet_ppl.results.saving import load
+
+_MODEL = "a .bn spec (to fit to DATA), a saved fit (.nc), or a network file (.bif, .xml, .net, .xdsl)"
+
+
+def register(commands: Any) -> None:
+    """Add the three commands."""
+    query = _command(commands, "query", "give the distribution of some nodes, given others", _query)
+    query.add_argument("--target", action="append", metavar="NODE", help="repeat it for a joint distribution")
+    query.add_argument("--given", action="append", type=shared.pair, metavar="NODE=VALUE", help="may be repeated")
+    query.add_argument("--soft", action="append", type=shared.pair, metavar="NODE=STATE:L,...", help="likelihoods")
+    query.add_argument("--most-probable", action="store_true", help="give the most probable joint states instead")
+    predict = _command(commands, "predict", "predict one node in every row of a table", _predict)
+    predict.add_argument("--rows", type=Path, required=True, metavar="FILE", help="the rows to predict for")
+    predict.add_argument("--target", required=True, metavar="NODE", help="the node to predict")
+    simulate = _command(commands, "simulate", "draw new rows", _simulate)
+    simulate.add_argument("-n", type=int, help="how many rows")
+    simulate.add_argument("--covariates", type=Path, metavar="FILE", help="rows of covariates, each simulated once")
+    for parser in (query, predict):
+        parser.add_argument("--prob", type=float, help="the probability inside each interval (default 0.89)")
+    for parser in (predict, simulate):
+        parser.add_argument("--output", type=Path, metavar="FILE", help="write CSV, TSV, Excel or Parquet here")
+
+
+def _command(commands: Any, name: str, purpose: str, run: Any) -> Any:
+    parser = shared.add_command(commands, name, purpose, run)
+    shared.add_model_options(parser, _MODEL)
+    shared.add_sampling_options(parser)
+    parser.add_argument("--do", action="append", type=shared.pair, metavar="NODE=VALUE", help="may be repeated")
+    return parser
+
+
+def _fitted(options: argparse.Namespace) -> Fitted:
+    saved = options.model.suffix.lower() == ".nc"
+    if not saved and not is_network_file(options.model):
+        return shared.fit_from(options)
+    if options.data is not None:
+        raise MethodError(f"{options.model.name!r} already holds its parameters, so it takes no DATA.")
+    return load(options.model) if saved else read(options.model)
+
+
+def _value(fitted: Fitted, name: str, text: str) -> Label:
+    """The label that is written `text`; for a continuous node or an unseen group, the number if it is one."""
+    row = predictor_of(fitted).row
+    states = row.states(name) if name in row.nodes else None
+    labels, is_open = (states, False) if states else column_axes(row.model).get(name, ((), True))
+    if not is_open or text in map(str, labels):
+        return by_text(text, labels, name)
+    number = pd.to_numeric(text, errors="coerce")
+    return text if pd.isna(number) or any(isinstance(label, str) for label in labels) else as_label(number)
+
+
+def _by_name(pairs: list[tuple[str, str]] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, text in pairs or ():
+        if found.setdefault(name, text) != text:
+            raise QueryError(f"{name!r} is given two values, {found[name]!r} and {text!r}. Keep one.")
+    return found
+
+
+def _values(fitted: Fitted, pairs: list[tuple[str, str]] | None) -> dict[str, Label]:
+    return {name: _value(fitted, name, text) for name, text in _by_name(pairs).items()}
+
+
+def _query(options: argparse.Namespace) -> Output:
+    fitted = _fitted(options)
+    soft = {
+        name: {_value(fitted, name, s.strip()): x for s, _, x in (entry.rpartition(":") for entry in text.split(","))}
+        for name, text in _by_name(options.soft).items()
+    }
+    conditions = (_values(fitted, options.given), _values(fitted, options.do), soft)
+    if options.most_probable:
+        best = fitted.most_probable(options.target, *conditions)
+        return Output(str(best), {"states": best.states, "probability": best.probability, "method": best.method})
+    if not options.target:
+        raise QueryError("Name a node with --target, or ask for --most-probable.")
+    answer = fitted.query(options.target, *conditions)
+    frame = answer.to_frame(options.prob)
+    data = {"answer": frame, "method": answer.method, "effective_size": answer.effective_size}
+    return Output(f"{shared.table_text(frame)}\n\nMethod: {answer.method}.", data)
+
+
+def _predict(options: argparse.Namespace) -> Output:
+    fitted = _fitted(options)
+    rows = shared.data_file(options.rows, options)
+    frame = fitted.predict(rows, options.target, _values(fitted, options.do), options.prob)
+    return _rows(frame.rename(columns=str).reset_index(drop=True), options, **frame.attrs)
+
+
+def _simulate(options: argparse.Namespace) -> Output:
+    fitted = _fitted(options)
+    covariates = shared.data_file(options.covariates, options)
+    frame = fitted.simulate(options.n, _values(fitted, options.do), covariates, seed=options.seed)
+    return _rows(frame.reset_index(drop=True), options)
+
+
+def _rows(frame: pd.DataFrame, options: argparse.Namespace, **how: Any) -> Output:
+    if options.output is None:
+        return Output(table_text(frame).rstrip("\n"), {"rows": frame, **how})
+    write_table(frame, options.output)
+    return Output(f"Wrote {len(frame):,} rows to {options.output}.", {"written": str(options.output), **how})

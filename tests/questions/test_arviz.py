@@ -1,0 +1,87 @@
+import arviz as az
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayesnet_ppl as bn
+
+matplotlib.use("agg")
+approx = pytest.approx
+EVERYTHING = {"prior": True, "predictive": True, "log_likelihood": True}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    k = rng.choice(["u", "v", "w"], 60)
+    return pd.DataFrame({"k": k, "hit": rng.random(60) < 0.2 + 0.5 * (k == "u"), "y": rng.normal(2.0 * (k == "v"))})
+
+
+@pytest.fixture(scope="module")
+def post(rows):
+    return bn.fit("k -> hit, y", rows, draws=250, seed=0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_arviz_takes_the_tree_as_it_is(post):
+    tree = post.to_arviz(**EVERYTHING)
+    assert "theta_hit[u]" in az.summary(tree).index
+    for plot in (az.plot_trace, az.plot_forest, az.plot_prior_posterior):
+        assert plot(tree, var_names=["theta_hit"]).viz["figure"].item().axes
+    assert az.plot_ppc_dist(tree, var_names=["y"]).viz["figure"].item().axes
+    assert az.plot_ppc_pava(tree, var_names=["hit"]).viz["figure"].item().axes
+    matplotlib.pyplot.close("all")
+
+
+def test_loo_is_near_the_exact_leave_one_out_and_ranks_models(rows):
+    trees = {spec: bn.fit(spec, rows, seed=0).to_arviz(log_likelihood=True) for spec in ("k -> hit", "k; hit")}
+    exact = sum(bn.fit("k -> hit", rows.drop(i)).log_probability(rows.loc[[i]]).item() for i in rows.index)
+    assert az.loo(trees["k -> hit"]).elpd == approx(exact, abs=0.3)
+    assert az.compare(trees).index[0] == "k -> hit"
+
+
+def test_the_log_likelihood_is_the_sum_of_the_nodes_densities(post, rows):
+    tree, by_node = post.to_arviz(log_likelihood=True), post.to_arviz(log_likelihood="by_node").log_likelihood
+    assert list(tree.log_likelihood.data_vars) == ["joint"]
+    assert tree.log_likelihood["joint"].to_numpy() == approx(sum(by_node[name].to_numpy() for name in rows))
+    draw = tree.posterior.to_dataset().isel(chain=1, draw=7).sel(k_state=rows.k.tolist())
+    expected = stats.norm(draw.beta_y[:, 0], np.sqrt(draw.sigma2_y)).logpdf(rows.y)
+    assert by_node["y"][1, 7].to_numpy() == approx(expected)
+
+
+def test_the_rows_of_a_replicate_share_their_parameters():
+    tree = bn.fit("x", {"x": [1, 0] * 10}, seed=0).to_arviz(prior=True, predictive=True)
+    for group, shape in (("posterior_predictive", 11), ("prior_predictive", 1)):
+        variance = tree[group]["x"].sum("row").var().item()
+        assert variance == approx(stats.betabinom(20, shape, shape).var(), rel=4 * (2 / 4000) ** 0.5)
+
+
+def test_empty_rows_are_left_out_with_a_notice():
+    post = bn.fit("a -> b", pd.DataFrame({"a": [0, 1, None, 1], "b": [0, 1, None, None]}, index=list("pqrs")), seed=0)
+    with pytest.warns(bn.Notice, match="1 rows have nothing observed"):
+        tree = post.to_arviz(**EVERYTHING)
+    (dim,) = set(tree.log_likelihood["joint"].dims) - {"chain", "draw"}
+    assert tree.log_likelihood[dim].to_numpy().tolist() == ["p", "q", "s"]
+    assert tree.observed_data["b"].to_numpy().tolist() == [0, 1]
+
+
+def test_a_weighted_row_is_that_many_observations():
+    weighted = bn.fit("x", {"x": [1, 0, 0], "n": [3, 1, 0]}, weights="n", seed=0).to_arviz(**EVERYTHING)
+    plain = bn.fit("x", {"x": [1, 1, 1, 0]}, seed=0).to_arviz(**EVERYTHING)
+    assert weighted.log_likelihood["x"].to_numpy() == approx(plain.log_likelihood["x"].to_numpy())
+
+
+def test_per_row_latents_groups_and_formulas():
+    spec = """mu ~ Normal(0, 5); twice = 2 * mu
+    plate g { a ~ Normal(mu, 1); u ~ Normal(a, 1); plate r { e ~ Normal(a + u, 1); y ~ Normal(e, 1) } }"""
+    tree = bn.fit(spec, {"g": list("aab"), "u": [1.0, 1, 2], "y": [0.5, 1, 3]}, draws=50, seed=0).to_arviz(**EVERYTHING)
+    assert tree.posterior["twice"].to_numpy() == approx(2 * tree.posterior["mu"].to_numpy())
+    means = np.concatenate([tree.posterior["a"], tree.posterior["e"]], axis=-1)
+    assert tree.log_likelihood["joint"].to_numpy() == approx(stats.norm(means).logpdf([1, 2, 0.5, 1, 3]))
+
+
+def test_changing_a_tree_does_not_change_the_posterior(post):
+    post.to_arviz().posterior["theta_hit"].values[:] = 0
+    assert post.to_arviz().posterior["theta_hit"].min() > 0

@@ -1,0 +1,72 @@
+import json
+
+import pandas as pd
+import pytest
+
+import bayesnet_ppl as bn
+from bayesnet_ppl.cli import main
+
+approx = pytest.approx
+BIF = """network n {}
+variable a { type discrete [2] { 0, 1 }; }
+variable b { type discrete [3] { lo, mid, hi }; }
+variable c { type discrete [2] { True, False }; }
+probability (a) { table 0.75, 0.25; }
+probability (b | a) { (0) 0.5, 0.25, 0.25; (1) 0.1, 0.1, 0.8; }
+probability (c) { table 0.5, 0.5; }
+"""
+
+
+@pytest.fixture
+def bif(tmp_path):
+    (tmp_path / "expert.bif").write_text(BIF)
+    return tmp_path / "expert.bif"
+
+
+@pytest.mark.parametrize("name", ["n.bif", "n.xml", "n.net", "n.bif.gz"])
+def test_what_is_written_reads_back(bif, tmp_path, name):
+    bn.read(bif).write(tmp_path / name)
+    for node in "abc":
+        pd.testing.assert_frame_equal(bn.read(tmp_path / name).table(node), bn.read(bif).table(node))
+
+
+def test_an_experts_network_is_a_prior_that_matches_labels_by_their_text(bif):
+    prior = bn.read(bif).as_prior(20)
+    assert bn.Network(str(prior)) == prior
+    rows = pd.DataFrame({"a": [1, 1, 0], "b": ["lo", "hi", "hi"], "c": [True, True, True]})
+    post = bn.fit(prior, rows).update(rows[:1])
+    assert post.exact("theta_b", {"a": "1"}).alpha == approx([4, 2, 17])
+    assert post.table("c")["mean"].to_dict() == approx({"True": 14 / 24, "False": 10 / 24})
+    assert post.predict(rows, "b").iloc[0].tolist() == approx([4 / 23, 2 / 23, 17 / 23])
+    with pytest.raises(bn.Error, match="'a'"):
+        bn.fit(prior, rows.assign(a=[1, "1", 0]))
+
+
+def test_a_continuous_network_is_not_written(tmp_path):
+    with pytest.raises(bn.MethodError, match="discrete nodes only"):
+        bn.estimate("x", {"x": [0.5, 1.5, 2.0]}).write(tmp_path / "n.bif")
+
+
+def run(capsys, *arguments):
+    code = main([*map(str, arguments)])
+    return code, *capsys.readouterr()
+
+
+def test_the_query_command(bif, capsys):
+    code, out, _ = run(capsys, "query", bif, "--target", "a", "--given", "b=hi", "--json")
+    assert (code, json.loads(out)["answer"][1]["probability"]) == (0, approx(0.2 / (0.2 + 0.1875)))
+    _, out, _ = run(capsys, "query", bif, "--most-probable", "--soft", "a=0:0.1,1:0.9", "--do", "c=True", "--json")
+    assert json.loads(out)["states"] == {"a": "1", "b": "hi"}
+    code, _, err = run(capsys, "query", bif, "--target", "a", "--given", "b=high")
+    assert (code, "Did you mean 'hi'" in err) == (1, True)
+
+
+def test_simulate_fit_save_and_predict_from_the_command_line(bif, tmp_path, capsys):
+    rows, spec, saved = tmp_path / "rows.csv", tmp_path / "model.bn", tmp_path / "fit.nc"
+    spec.write_text("a -> b")
+    assert run(capsys, "simulate", bif, "-n", 200, "--seed", 1, "--output", rows)[0] == 0
+    assert run(capsys, "fit", spec, rows, "--save", saved)[0] == 0
+    expected = bn.fit(spec, rows).predict(rows, "b")["hi"].tolist()
+    for model in ([spec, rows], [saved]):
+        _, out, _ = run(capsys, "predict", *model, "--rows", rows, "--target", "b", "--json")
+        assert [row["hi"] for row in json.loads(out)["rows"]] == approx(expected)
