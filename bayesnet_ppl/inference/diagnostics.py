@@ -14,6 +14,7 @@ from bayesnet_ppl.errors import listing
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 COLUMNS = ("r_hat", "ess_bulk", "ess_tail")
+_AT_ONCE = 1 << 16  # numbers; the work arrays stay in cache
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +90,7 @@ def convergence(draws: np.ndarray, chains: int) -> np.ndarray:
 
     A number that is the same in every draw, such as the probability of a lone state, counts as converged.
     """
-    from arviz_stats.base import array_stats
+    from bayesnet_ppl.inference.chain_statistics import chain_statistics
 
     by_chain = draws.reshape(chains, len(draws) // chains, -1).transpose(2, 0, 1)
     if chains == 1:  # R-hat compares chains, so compare the two halves
@@ -101,9 +102,8 @@ def convergence(draws: np.ndarray, chains: int) -> np.ndarray:
         if by_chain.shape[2] >= 4:
             with np.errstate(all="ignore"):
                 some = by_chain[moving]
-                found = np.array(
-                    [array_stats.rhat(some), array_stats.ess(some), array_stats.ess(some, method="tail", prob=0.05)]
-                )
+                parts = np.array_split(some, min(len(some), 1 + some.size // _AT_ONCE))
+                found = np.hstack([chain_statistics(part) for part in parts])
             result[:, moving] = np.where(np.isnan(found), result[:, moving], found)
     return result.reshape(3, *draws.shape[1:])
 

@@ -64,7 +64,7 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
     point |= {variable.name: _inward(variable, values[variable.name][:1]) for variable in block.parameters}
     density, found = _log_densities(model, block, point), []
     for node in hidden:
-        candidate = _candidate(model, block, node)
+        candidate = renaming(model, block, node)
         kinds = list(candidate.kinds)
         for state in range(1, len(kinds) if candidate.share else 0):
             for other in sorted(set(kinds[:state])):
@@ -78,7 +78,8 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
     return found
 
 
-def _candidate(model: Model, block: Block, node: Variable) -> Relabelling:
+def renaming(model: Model, block: Block, node: Variable) -> Relabelling:
+    """How renaming a hidden node's states would act, whether or not that is a symmetry."""
     axes = {v.name: v.axes.index(node.name) - len(v.axes) for v in block.parameters if node.name in v.axes}
     own = [variable for variable in block.parameters if variable.name in node.parents]
     two_sided = [v.name for v in own if v.name not in axes and node.distribution.name == "Bernoulli"]

@@ -63,11 +63,12 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
     with progress_bar("Compiling", 1, settings.progress):
         compiled = compile_once(model, lowered)
     arrays, tried = dict(lowered.arrays), list[Samples]()
-    notes: tuple[str, ...] = ()
-    if any(hidden_nodes(model, block) for block in blocks):
-        compiled, notes = _start_at_modes(compiled, lowered, settings)
+    hidden = any(hidden_nodes(model, block) for block in blocks)
+    starts, notes = _main_modes(compiled, lowered, settings) if hidden else (None, ())
     for attempt in _ATTEMPTS:
-        trace = _trace(compiled, arrays, lowered, attempt, settings, "NUTS, with more care" if tried else "NUTS")
+        trace = _trace(
+            compiled, arrays, lowered, attempt, settings, "NUTS, with more care" if tried else "NUTS", starts
+        )
         tried.append(samples := _samples(model, blocks, trace, lowered, attempt.thin, settings))
         steps = samples.statistics["n_steps"].sum() * attempt.thin
         too_short = settings.total < 2.5 * LEAST_ESS and not samples.diagnostics.divergences
@@ -96,25 +97,47 @@ def compile_once(model: Model, lowered: Lowered) -> Any:
     return _compiled[key]
 
 
-def _start_at_modes(compiled: Any, lowered: Lowered, settings: Settings) -> tuple[Any, tuple[str, ...]]:
-    """The compiled model, set to start chains where short pilot chains found the highest density; and a note.
+def _main_modes(compiled: Any, lowered: Lowered, settings: Settings) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A start for each chain, from where short pilot chains found the highest density; and a note.
 
-    A mixture has lesser modes that hold a chain for good. Those that rival the best stay among the starts, so that
-    chains which cannot cross between them disagree openly.
+    A mixture has lesser modes that hold a chain for good. Those that rival the best stay among the starts, as far
+    apart as they can be, so that chains which cannot cross between them disagree openly.
     """
-    pilot = replace(settings, draws=_PILOT_DRAWS, chains=_PILOT_CHAINS)
-    trace = _trace(
-        compiled, lowered.arrays, lowered, _PILOT, pilot, "Looking for the main mode", store_unconstrained=True
-    )
-    densities = trace.sample_stats["logp"].to_numpy()
+    pilot, task = replace(settings, draws=_PILOT_DRAWS, chains=_PILOT_CHAINS), "Looking for the main mode"
+    statistics = _trace(compiled, lowered.arrays, lowered, _PILOT, pilot, task, store_unconstrained=True).sample_stats
+    densities = statistics["logp"].to_numpy()
     heights, noise = densities.mean(axis=1), np.median(densities.std(axis=1))
-    rivals = heights >= heights.max() - RIVAL_MODE_GAP - noise
-    starts = trace.sample_stats["unconstrained_draw"].to_numpy()[rivals, -1]
-    note = (
-        f"{np.sum(~rivals)} of {_PILOT_CHAINS} pilot chains stopped at lesser modes, from which no chain was started."
-    )
-    started = replace(compiled, initial_point_func=lambda seed: starts[seed % len(starts)].copy())
-    return started, () if rivals.all() else (note,)
+    rivals = np.argsort(-heights)[: np.sum(heights >= heights.max() - RIVAL_MODE_GAP - noise)]
+    points = statistics["unconstrained_draw"].to_numpy()[rivals]
+    places = points.mean(axis=1) / (np.median(points.std(axis=1), axis=0) + 1e-12)
+    chosen = [0]
+    while len(chosen) < settings.chains:
+        chosen.append(int(np.argmax(np.linalg.norm(places[:, None] - places[chosen], axis=2).min(axis=1))))
+    lesser = _PILOT_CHAINS - len(rivals)
+    note = f"{lesser} of {_PILOT_CHAINS} pilot chains stopped at lesser modes, from which no chain was started."
+    return points[chosen, -1], (note,) if lesser else ()
+
+
+def _starting_at(compiled: Any, starts: np.ndarray, seed: int) -> Any:
+    """nutpie asks for a start by the chain's own seed, not by its number, so a very short run first collects those."""
+    seeds: list[int] = []
+
+    def record(own: int) -> np.ndarray:
+        seeds.append(own)
+        return starts[0].copy()
+
+    recording = replace(compiled, initial_point_func=record)
+    options = {
+        "draws": len(starts),
+        "tune": 1,
+        "save_warmup": False,
+        "cores": 1,
+        "progress_bar": False,
+        "blocking": False,
+    }
+    nutpie.sample(recording, chains=len(starts), seed=seed, **options).wait()
+    place = {own: place for place, own in enumerate(sorted(seeds))}
+    return replace(compiled, initial_point_func=lambda own: starts[place.get(own, 0)].copy())
 
 
 def _trace(
@@ -124,21 +147,23 @@ def _trace(
     attempt: _Attempt,
     settings: Settings,
     task: str,
+    starts: np.ndarray | None = None,
     **options: Any,
 ) -> Any:
     held = {variable.name for variable in compiled.shared_var_keys}
-    used = {name: array for name, array in arrays.items() if name in held}
+    compiled = compiled.with_data(**{name: array for name, array in arrays.items() if name in held})
+    seed = int(stream(settings.seed, "nuts", (*_ATTEMPTS, _PILOT).index(attempt)).generate_state(1)[0])
     total = settings.chains * (attempt.tune + settings.draws * attempt.thin)
     with progress_bar(task, total, settings.progress) as advance:
         sampler = None
         try:
             sampler = nutpie.sample(
-                compiled.with_data(**used),
+                compiled if starts is None else _starting_at(compiled, starts, seed),
                 draws=settings.draws * attempt.thin,
                 tune=attempt.tune,
                 chains=settings.chains,
                 cores=min(settings.chains, os.cpu_count() or 1),
-                seed=int(stream(settings.seed, "nuts", (*_ATTEMPTS, _PILOT).index(attempt)).generate_state(1)[0]),
+                seed=seed,
                 target_accept=attempt.target_accept,
                 adaptation="low_rank" if attempt.low_rank and compiled.n_dim <= _MOST_LOW_RANK else "diag",
                 save_warmup=False,

@@ -12,11 +12,11 @@ from bayesnet_ppl.display.intervals import describe_draws
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.report import Heading, Part, Report, Reported
 from bayesnet_ppl.errors import LimitError, MethodError, QueryError, check_count, listing, nearest
+from bayesnet_ppl.inference.field_imputation import filler_for
 from bayesnet_ppl.inference.imputation import Filler
 from bayesnet_ppl.inference.seeds import Seed, entropy, generator
 from bayesnet_ppl.inference.solution import Solution
 from bayesnet_ppl.model.dataset import ONLY
-from bayesnet_ppl.model.field import LogLinearModel
 from bayesnet_ppl.model.model import MOST_CELLS, Model, Variable
 from bayesnet_ppl.results.rows import labelled
 
@@ -64,7 +64,7 @@ class Imputation(Reported, Mapping[str, pd.DataFrame]):
         total, rng = self._solution.settings.total, generator(self._seed, "completed")
         if copies > total:
             raise MethodError(f"There are only {total:,} draws to make {copies:,} data sets from. Raise draws=.")
-        filler, found = Filler(self._solution.plan.model, every_copy=True), []
+        filler, found = filler_for(self._solution.plan.model, every_copy=True), []
         for which in _spread(copies, total):
             drawn = filler.fill(self._solution, np.array([which]), rng, with_chances=False).drawn
             tables = {
@@ -77,7 +77,10 @@ class Imputation(Reported, Mapping[str, pd.DataFrame]):
         counts = listing((f"{name} ({len(frame):,})" for name, frame in self._frames.items()), quote=False)
         parts: list[Part] = [f"The posterior of the missing cells of {counts}." if counts else "No cell is missing."]
         for name, frame in list(self._frames.items())[:_SHOWN_NODES]:
-            parts += [Heading(name), frame.head(_SHOWN_ROWS)]
+            parts += [
+                Heading(name),
+                frame.head(_SHOWN_ROWS).round(4).reset_index(names=frame.index.name or "row", allow_duplicates=True),
+            ]
         return Report(parts)
 
 
@@ -86,9 +89,7 @@ def impute(
 ) -> Imputation:
     """See `Posterior.impute`."""
     model, total, seed = solution.plan.model, solution.settings.total, entropy(seed)
-    if isinstance(model, LogLinearModel):
-        raise MethodError("impute() needs a directed or decomposable network. Use predict() on the rows with gaps.")
-    filler, rng = Filler(model, every_copy=False), generator(seed, "impute")
+    filler, rng = filler_for(model, every_copy=False), generator(seed, "impute")
     which = _spread(min(total, max(_LEAST_DRAWS, int(_WORK / (1 + filler.size)))), total)
     numbers: dict[str, list[np.ndarray]] = {name: [] for name in filler.gaps if not model.variables[name].finite}
     if (cells := sum(len(filler.gaps[name]) for name in numbers)) * len(which) > MOST_CELLS:
