@@ -128,6 +128,8 @@ def _streamed(network: Network, parts: Partitions, names: Sequence[str], binding
     if any(node.family and not FAMILIES[node.family].proper for node in statements.nodes.values()):
         raise NotInParts("a flat prior has to be checked against all the rows")
     found, parts = survey(parts, _labelled(statements))
+    if parts.is_small(found.rows):
+        raise NotInParts("the columns that the model uses are few enough to hold")
     few = binding.dataset(_padded(found.table, names))
     asked: dict[Regression, CellRoots] = {}
 
@@ -143,8 +145,7 @@ def _streamed(network: Network, parts: Partitions, names: Sequence[str], binding
 
 def _columns(statements: Statements) -> set[str]:
     """Every name in a spec that a column could stand behind."""
-    uses = ({*node.uses, *node.indices} for node in statements.nodes.values())
-    return set(statements.nodes).union(statements.plates, statements.states, *uses)
+    return statements.mentioned.union(statements.nodes, statements.states)
 
 
 def _labelled(statements: Statements) -> set[str]:

@@ -68,6 +68,10 @@ class Partitions(Parts):
     def in_memory(self, reason: str) -> Table:
         """Every row, for work that cannot be done in parts. `reason` says why it cannot."""
 
+    def is_small(self, rows: int) -> bool:
+        """Whether this many rows of the selected columns are better held in memory after all."""
+        return False
+
     def with_text(self, names: Collection[str]) -> Partitions:
         """With these columns read as text, even in a batch that holds only numbers."""
         return self
@@ -121,6 +125,9 @@ class FilePartitions(Partitions):
         except LimitError as error:
             raise LimitError(f"The file cannot be streamed, because {reason}. {error}") from None
         return Table(frame, origin is not None, origin)
+
+    def is_small(self, rows: int) -> bool:
+        return rows * len(self.names) <= STREAMED_CELLS
 
     def with_text(self, names: Collection[str]) -> FilePartitions:
         return replace(self, as_text=self.as_text | set(names))

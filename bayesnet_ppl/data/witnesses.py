@@ -17,7 +17,7 @@ import pandas as pd
 from bayesnet_ppl.data.columns import MOST_WHOLE_STATES, Column
 from bayesnet_ppl.data.partitions import CodedText, Partitions
 from bayesnet_ppl.data.tables import Table
-from bayesnet_ppl.errors import LimitError
+from bayesnet_ppl.errors import DataError, LimitError
 
 MOST_LABELS = 100_000
 """The most labels of a column of data that is not held in memory."""
@@ -41,6 +41,11 @@ def survey(parts: Partitions, labelled: Collection[str] = ()) -> tuple[Survey, P
     if found.mixed and found.table.from_text:
         parts = parts.with_text(found.mixed)
         found = parts.fold(work, merge)
+    elif found.mixed:
+        raise DataError(
+            f"Column {min(found.mixed)!r} holds text in some partitions and numbers or booleans in others, so one "
+            "value would become two states. Give it one type with astype."
+        )
     return found, parts
 
 
@@ -88,22 +93,17 @@ def _is_numeric(series: pd.Series) -> bool:
 
 def _merge(labelled: Collection[str], first: Survey, second: Survey) -> Survey:
     one, other = first.table, second.table
-    columns, mixed = {}, set(first.mixed | second.mixed)
-    for name in one.names:
-        columns[name] = joined(one.frame[name], other.frame[name])
-        if len({_is_numeric(t.frame[name]) for t in (one, other) if t.frame[name].notna().any()}) > 1:
-            mixed.add(name)
-    frame = pd.DataFrame(columns).set_axis(one.frame.index.append(other.frame.index)) if columns else one.frame
+    frames, mixed = [one.frame.copy(deep=False), other.frame.copy(deep=False)], set(first.mixed | second.mixed)
+    for name, *dtypes in zip(one.names, one.frame.dtypes, other.frame.dtypes, strict=True):
+        if all(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes):  # levels stay, in order of appearance
+            levels = list(dict.fromkeys([*dtypes[0].categories, *dtypes[1].categories]))
+            for frame in frames:
+                frame[name] = frame[name].cat.set_categories(levels, ordered=False)
+        elif dtypes[0] != dtypes[1]:
+            if len({isinstance(seen.iloc[0], str) for frame in frames if len(seen := frame[name].dropna())}) > 1:
+                mixed.add(name)
+            for frame in frames:
+                frame[name] = frame[name].astype(object)
     origin = one.origin and other.origin and replace(one.origin, rows=np.append(one.origin.rows, other.origin.rows))
-    both = _survey(labelled, Table(frame, one.from_text, origin))
+    both = _survey(labelled, Table(pd.concat(frames).infer_objects(), one.from_text, origin))
     return Survey(both.table, first.rows + second.rows, frozenset(mixed))
-
-
-def joined(first: pd.Series, second: pd.Series) -> pd.Series:
-    """One column below another. Categoricals keep their levels, in order of appearance."""
-    if all(isinstance(series.dtype, pd.CategoricalDtype) for series in (first, second)):
-        levels = list(dict.fromkeys([*first.cat.categories, *second.cat.categories]))
-        first, second = (series.cat.set_categories(levels).cat.as_unordered() for series in (first, second))
-    elif first.dtype != second.dtype:
-        first, second = first.astype(object), second.astype(object)
-    return pd.concat([first, second], ignore_index=True).infer_objects()

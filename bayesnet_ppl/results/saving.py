@@ -53,14 +53,14 @@ def load(path: FilePath) -> Posterior | PointEstimate:
     record = read_record(path)
     try:
         with warnings.catch_warnings(action="ignore", category=Notice):  # they were given when it was fitted
-            return {"posterior": _posterior_from, "point estimate": _estimate_from}[record["kind"]](record)
+            return _posterior_from(record) if record["kind"] == "posterior" else _estimate_from(record)
     except (Error, LookupError, ValueError, TypeError, AttributeError) as error:
         raise damaged(path, error) from error
 
 
 def _posterior_group(model: Model, values: Mapping[str, Any], chains: int, draws: int) -> Any:
     names, room = Names(model), MOST_SHOWN
-    arrays, coords, left_out = {}, {}, []
+    arrays, coords, left_out = {}, dict[str, Any](), []
     for variable in reported(model):
         if (size := model.cells(variable) * chains * draws) > room:
             left_out.append(variable.name)

@@ -152,3 +152,31 @@ def test_score_and_search_in_parts(trips, in_parts, columns, score, options):
     assert (found.network, found.cpdag) == (expected.network, expected.cpdag)
     assert float(found.score) == pytest.approx(float(expected.score), rel=1e-9)
     assert float(bn.score(found.network, in_parts(frame), score, **options)) == pytest.approx(float(expected.score))
+
+
+def test_a_few_columns_of_a_large_file_are_held_in_memory(trips, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "STREAMED_CELLS", 2000)
+    trips.to_parquet(tmp_path / "a.parquet")
+    post = bn.fit("region -> mode", tmp_path / "a.parquet", draws=2)
+    assert post.to_arviz(log_likelihood=True)["observed_data"]["mode"].size == 900
+    with pytest.raises(bn.DataError, match="Did you mean 'region'"):
+        bn.fit("regon -> mode", tmp_path / "a.parquet")
+
+
+def test_levels_and_types_that_differ_between_parts():
+    dd = pytest.importorskip("dask.dataframe")
+    parts = [
+        pd.DataFrame({"size": pd.Categorical(["small"], ["small", "big"]), "ok": [True], "k": [1]}),
+        pd.DataFrame({"size": pd.Categorical(["huge", "big"], ["huge", "big"]), "ok": [None, True], "k": [2, None]}),
+    ]
+
+    def fit(parts):
+        return bn.fit("size; ok; k", dd.from_map(lambda part: part, parts, meta=parts[0], enforce_metadata=False))
+
+    with pytest.importorskip("dask").config.set({"dataframe.convert-string": False}):
+        post = fit([parts[0], parts[0][:0], parts[1]])
+    with pytest.raises(bn.DataError, match="'k' holds text in some partitions"):
+        fit([parts[0], parts[0].assign(k="1")])
+    assert post.network.states["size"] == ("small", "big", "huge")
+    assert post.table("k")["count"].to_dict() == {1: 1, 2: 1}
+    assert post.table("ok")["count"].to_dict() == {False: 0, True: 2}

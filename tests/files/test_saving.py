@@ -16,7 +16,6 @@ from bayesnet_ppl.inference.diagnostics import Diagnostics
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.solution import Solution
 from bayesnet_ppl.results import saving, storage
-from bayesnet_ppl.results.saving import load, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnet_ppl.errors.Notice")
 
@@ -74,8 +73,8 @@ FITS = {
 
 
 def round_trip(fitted, folder):
-    save(fitted, folder / "fit.nc")
-    return load(folder / "fit.nc")
+    fitted.save(folder / "fit.nc")
+    return bn.load(folder / "fit.nc")
 
 
 def assert_same(found, expected):
@@ -122,13 +121,13 @@ def test_a_streamed_fit_comes_back(tmp_path, monkeypatch):
 
 def test_the_version_1_files_still_load():
     """Both were saved from a = 1, 1, 2, 2, 3, 3 and b = u, u, v, v, v, v; the second with one more row, (_, u)."""
-    post = load(Path(__file__).with_name("version_1.nc"))
+    post = bn.load(Path(__file__).with_name("version_1.nc"))
     assert post.query("b", given={"a": 1}).probability["u"] == pytest.approx(0.75)
     assert post.update({"a": [1], "b": ["v"]}).exact("theta_b", {"a": 1}).args == (2, 3)
     for state in (0, "1"):
         with pytest.raises(bn.QueryError, match="no state"):
             post.query("b", given={"a": state})
-    gibbs = load(Path(__file__).with_name("version_1_sampled.nc"))
+    gibbs = bn.load(Path(__file__).with_name("version_1_sampled.nc"))
     row = gibbs.summary().loc["theta_a[1]"]
     assert (row["route"], gibbs.diagnostics.ok) == ("gibbs", True)
     assert row["mean"] == pytest.approx((3 + 3 / 5) / 10, abs=4 * row["mcse"])  # the gap is 1 with probability 3/5
@@ -136,7 +135,7 @@ def test_the_version_1_files_still_load():
 
 def test_arviz_opens_the_file(tmp_path):
     az = pytest.importorskip("arviz")
-    save(bn.fit("coin", {"coin": [1, 1, 0]}, seed=1), tmp_path / "fit.nc")
+    bn.fit("coin", {"coin": [1, 1, 0]}, seed=1).save(tmp_path / "fit.nc")
     row = az.summary(az.from_netcdf(tmp_path / "fit.nc"), round_to="none").loc["theta_coin"]
     assert row["mean"] == pytest.approx(0.6, abs=4 * row["mcse_mean"])
 
@@ -153,7 +152,7 @@ def test_bad_files_are_refused_by_name(tmp_path):
 
     def refused(message):
         with pytest.raises(bn.FileError, match=rf"fit\.nc.*{message}"):
-            load(path)
+            bn.load(path)
 
     refused("No such file")
     for content, message in [
@@ -187,5 +186,5 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "fit.nc").write_text("old")
     monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
     with pytest.raises(bn.FileError, match="No space left"):
-        save(bn.fit("c", ROWS), tmp_path / "fit.nc")
+        bn.fit("c", ROWS).save(tmp_path / "fit.nc")
     assert os.listdir(tmp_path) == ["fit.nc"] and (tmp_path / "fit.nc").read_text() == "old"
