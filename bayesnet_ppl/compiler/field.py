@@ -77,7 +77,7 @@ def check_width(model: LogLinearModel, most_work: float = math.inf) -> None:
     """Refuse a field whose partition function does not fit in memory, or takes more than `most_work` cells."""
     cost = model.field.cost
     if not cost.fits() or cost.work > most_work:
-        limit = f"NUTS needs it at every step, and takes at most {most_work:,}" if cost.fits() else "more than fit"
+        limit = f"NUTS needs Z at every step, and takes at most {most_work:,}" if cost.fits() else "too many to hold"
         raise LimitError(
             f"This field is too wide for an exact partition function Z: its elimination has width {cost.width} and "
             f"tables of about 10^{math.log10(cost.work):.1f} cells in all ({limit}). Use a sparser graph, or "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.compiler.explanation import overview
 from bayesnet_ppl.display.report import Code, Facts, Heading, Part
 from bayesnet_ppl.errors import listing
 from bayesnet_ppl.fields.field import perfect_parents
@@ -37,9 +38,9 @@ def explain_decomposable(model: DecomposableModel) -> list[Part]:
         ),
         (
             "prior",
-            f"hyper-Dirichlet, worth {prior.ess:g} imaginary row(s) spread evenly over the joint states, because it is "
-            "conjugate on a decomposable graph. prior=BDeu(ess) changes its weight; prior=LogLinear(sd) gives Normal "
-            "priors instead.",
+            f"hyper-Dirichlet, worth {prior.ess:g} imaginary row{'s' * (prior.ess != 1)} spread evenly over the joint "
+            "states, because it is conjugate on a decomposable graph. prior=BDeu(ess) changes its weight; "
+            "prior=LogLinear(sd) gives Normal priors instead.",
         ),
         (
             "solved as",
@@ -47,7 +48,15 @@ def explain_decomposable(model: DecomposableModel) -> list[Part]:
             "distributions, prior and evidence. Its directions are only bookkeeping and say nothing of causes.",
         ),
     ]
-    return [_WHY_HARDER, Heading("Field"), Facts(facts), Heading("The equivalent DAG")]
+    first = f"A decomposable undirected network of {len(model.nodes)} nodes, solved as an equivalent DAG."
+    return [
+        first,
+        Heading("Why fields are harder"),
+        _WHY_HARDER,
+        Heading("Field"),
+        Facts(facts),
+        Heading("The equivalent DAG"),
+    ]
 
 
 def explain_log_linear(model: LogLinearModel, block: Block) -> list[Part]:
@@ -70,7 +79,13 @@ def explain_log_linear(model: LogLinearModel, block: Block) -> list[Part]:
     if missing := int(np.sum(model.rows < 0)):
         facts.append(("gaps", f"{missing:,} cells, assumed missing at random and summed out; no row is dropped."))
     facts.append(("route", f"{block.route}, because {block.reason}."))
-    return [_WHY_HARDER, Heading(f"Block 1: {theta} ({block.route})"), Facts(facts)]
+    return [
+        overview(model, [block]),
+        Heading("Why fields are harder"),
+        _WHY_HARDER,
+        Heading(f"Block 1: {theta} ({block.route})"),
+        Facts(facts),
+    ]
 
 
 def _why_normal(model: LogLinearModel) -> str:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from bayesnet_ppl.fields.statistics import Statistics
 from bayesnet_ppl.fields.terms import Terms
 
 MOST_READS = 2**26
+_SMALL_TABLE = 256  # cells, on average
+_LOG_ZERO = -1e100  # unlike -inf, it can be taken from itself
 
 
 class Circuit(NamedTuple):
@@ -44,6 +47,40 @@ class Circuit(NamedTuple):
         from bayesnet_ppl.fields.kernel import run_circuit
 
         return run_circuit(np.ascontiguousarray(log_potentials), *self)
+
+
+def partition_function(field: Field) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """log Z and its gradient, as a function to call many times. It needs no numba.
+
+    Tiny tables cost less than the calls that handle them, so a narrow field's elimination is written out once and
+    replayed with a few array operations for each step.
+    """
+    if field.cost.work > _SMALL_TABLE * len(field.sizes):
+
+        def by_engine(log_potentials: np.ndarray) -> tuple[float, np.ndarray]:
+            probabilities, log_z = field.marginals(log_potentials[:, None])
+            return float(log_z[0]), probabilities[:, 0]
+
+        return by_engine
+    writer = _Writer(field, np.zeros(field.cells))
+    writer.add_sum(range(len(field.sizes)), np.full((1, len(field.sizes)), -1), np.ones(1))
+    steps, end = [], field.cells
+    for shape, reads in zip(writer.steps, writer.reads, strict=True):
+        steps.append((slice(end, end := end + shape[0]), np.ascontiguousarray(reads.reshape(shape).T, dtype=np.intp)))
+    return partial(_replay, steps, end)
+
+
+def _replay(steps: list[tuple[slice, np.ndarray]], slots: int, log_potentials: np.ndarray) -> tuple[float, np.ndarray]:
+    """Each step is the slots that it fills, and the (inputs, states, outputs) slots that it reads."""
+    values, slopes, terms = np.empty(slots), np.zeros(slots), []
+    values[: len(log_potentials)] = np.maximum(log_potentials, _LOG_ZERO)
+    for filled, reads in steps:
+        terms.append(np.add.reduce(values[reads]))
+        np.logaddexp.reduce(terms[-1], out=values[filled])
+    slopes[-1] = 1
+    for filled, reads in reversed(steps):
+        np.add.at(slopes, reads, np.exp(terms.pop() - values[filled])[None].repeat(len(reads), 0) * slopes[filled])
+    return float(values[-1]), slopes[: len(log_potentials)]
 
 
 def likelihood_circuit(field: Field, statistics: Statistics, normalised: bool = True) -> Circuit:

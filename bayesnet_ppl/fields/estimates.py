@@ -14,7 +14,7 @@ from scipy.special import xlogy
 
 from bayesnet_ppl.factors.elimination import most_probable
 from bayesnet_ppl.fields.ascent import Objective, ascend
-from bayesnet_ppl.fields.circuit import likelihood_circuit
+from bayesnet_ppl.fields.circuit import likelihood_circuit, partition_function
 from bayesnet_ppl.fields.field import Field, perfect_parents
 from bayesnet_ppl.fields.statistics import Statistics
 from bayesnet_ppl.fields.terms import Terms
@@ -109,10 +109,12 @@ def linear(counts: np.ndarray) -> Objective:
 
 
 def _normalised(field: Field, expected: Objective, total: float) -> Objective:
+    log_partition = partition_function(field)
+
     def likelihood(log_potentials: np.ndarray) -> tuple[float, np.ndarray]:
         value, counts = expected(log_potentials)
-        probabilities, log_z = field.marginals(log_potentials[:, None])
-        return value - total * log_z[0], counts - total * probabilities[:, 0]
+        log_z, probabilities = log_partition(log_potentials)
+        return value - total * log_z, counts - total * probabilities
 
     return likelihood
 

@@ -87,10 +87,10 @@ class Field:
         states = np.maximum(codes[:, nodes], 0).T
         return self.spans[clique].start + np.ravel_multi_index(tuple(states), self.shape(nodes))
 
-    def factors(self, log_potentials: np.ndarray, names: Sequence[Hashable] | None = None) -> list[Factor]:
-        """(cells, draws) log potentials as factors over the nodes' numbers, or their names."""
+    def factors(self, log_potentials: np.ndarray) -> list[Factor]:
+        """(cells, draws) log potentials as factors over the nodes' numbers."""
         return [
-            Factor.from_log([v if names is None else names[v] for v in clique], table[..., None, :])
+            Factor.from_log(clique, table[..., None, :])
             for clique, table in zip(self.cliques, self.tables(log_potentials), strict=True)
         ]
 

@@ -89,7 +89,8 @@ class FieldPredictor(Predictor):
         return dict(zip(nodes, codes, strict=True))
 
     def condition(self, cases: Cases, request: Request) -> Iterator[tuple[np.ndarray, Conditional]]:
-        self._notice()
+        if not request.by_draw:  # that is a second look at a question already asked
+            self._notice()
         if not request.targets or not self.model.pseudo:
             self._require(self.model.field.cost, self.count, "The probability of a row or of evidence")
         if not cases.size:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesnet_ppl.compiler.field import as_equivalent_dag, bind_log_linear, check_width
 from bayesnet_ppl.compiler.plan import compile
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.errors import ConvergenceWarning, DataError, check_choice, listing, notify
+from bayesnet_ppl.errors import ConvergenceWarning, DataError, LimitError, check_choice, listing, notify
 from bayesnet_ppl.fields import estimates
 from bayesnet_ppl.fields.estimates import Estimate
 from bayesnet_ppl.fields.field import perfect_parents
@@ -46,7 +46,12 @@ def estimate_field(
         return None
     if method == "mean":
         return _mean(network, dataset, Settings(1000, 4, entropy(seed), progress))
-    model = bind_log_linear(statements, dataset, method == PSEUDO)
+    try:
+        model = bind_log_linear(statements, dataset, method == PSEUDO)
+    except LimitError:
+        if conjugate and method == "mle":  # a DAG's tables are sparse, so they hold cliques of any size
+            return None
+        raise
     statements.states = model.undirected.states
     model = replace(model, undirected=Network(statements))  # with the user's own prior
     if not model.statistics.total and method != "map":

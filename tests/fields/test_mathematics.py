@@ -11,7 +11,7 @@ from scipy.optimize import approx_fprime, linprog
 from scipy.special import logsumexp, softmax
 
 from bayesnet_ppl.data.counts import all_cells
-from bayesnet_ppl.fields.circuit import likelihood_circuit
+from bayesnet_ppl.fields.circuit import likelihood_circuit, partition_function
 from bayesnet_ppl.fields.estimates import maximum_likelihood, posterior_mode
 from bayesnet_ppl.fields.field import Field, perfect_parents
 from bayesnet_ppl.fields.pseudo import Conditionals, maximum_pseudo_likelihood, normal_approximation
@@ -59,6 +59,17 @@ def test_partition_function_and_marginals_equal_enumeration(seed):
     probabilities, log_z = field.marginals(log_potentials)
     np.testing.assert_allclose([log_z, field.log_partition(log_potentials)], [logsumexp(cells @ log_potentials, 0)] * 2)
     np.testing.assert_allclose(probabilities, cells.T @ softmax(cells @ log_potentials, axis=0), atol=1e-10)
+
+
+@pytest.mark.parametrize("nodes", [4, 12])
+def test_narrow_and_wide_fields_get_the_same_partition_function(nodes):
+    field = Field((2,) * nodes, tuple(itertools.combinations(range(nodes), 2)))
+    log_potentials = np.random.default_rng(0).normal(size=field.cells)
+    log_potentials[[0, 2, 5]] = -np.inf
+    logs = log_weights(field, log_potentials)
+    log_z, probabilities = partition_function(field)(log_potentials)
+    assert log_z == pytest.approx(logsumexp(logs))
+    np.testing.assert_allclose(probabilities, softmax(logs) @ indicators(field, all_cells(field.sizes)), atol=1e-12)
 
 
 @given(st.integers(1, 9), st.floats(0, 1), st.integers(0, 1000))
