@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -19,7 +20,7 @@ import pandas as pd
 from harness import REFERENCE, best_time, extra_megabytes, report
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.factors.completions_tables import incomplete_rows
+from bayesnet_ppl.factors.completions_tables import draw_forward, incomplete_rows, parents_first
 from bayesnet_ppl.formats import read_network
 
 PATH = REFERENCE / "networks" / "alarm.bif"
@@ -44,9 +45,9 @@ cat(sum(compiling[1:2]), sum(sampling[1:2]))
 
 
 def simulated_codes(count):
-    rng = np.random.default_rng(0)
-    empty = incomplete_rows(np.full((count, len(NAMES)), -1), SIZES, PARENTS)
-    codes = empty.completed(empty.layout.join([ALARM.tables[name] for name in NAMES]), 1, rng)[0]
+    rng, codes = np.random.default_rng(0), np.full((count, len(NAMES)), -1)
+    for node in parents_first(PARENTS):
+        draw_forward(codes, (*PARENTS[node], node), ALARM.tables[NAMES[node]], rng)
     return np.where(rng.random(codes.shape) < 0.1, -1, codes)
 
 
@@ -97,12 +98,12 @@ def first():
 
 
 def one_fit():
-    codes = simulated_codes(2000)
-    print(best_time(lambda: bn.fit(network(), as_frame(codes), seed=0), 1)[0])
+    data = as_frame(simulated_codes(2000))
+    print(best_time(lambda: bn.fit(network(), data, seed=0), 1)[0])
 
 
-def gibbs():
-    codes = simulated_codes(2000)
+def gibbs(count=2000):
+    codes = simulated_codes(count)
     net, data = network(), as_frame(codes)
     bn.fit(net, data, seed=0)
     start = time.process_time()
@@ -152,5 +153,6 @@ def growth():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Some rows|The maximum", bn.Notice)  # ALARM has rows that hardly ever occur
     for part in sys.argv[1:] or ["first", "gibbs", "em", "growth"]:
         {"first": first, "one-fit": one_fit, "gibbs": gibbs, "em": em, "growth": growth}[part]()

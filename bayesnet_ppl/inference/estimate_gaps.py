@@ -13,7 +13,7 @@ from bayesnet_ppl.compiler.gaps_cases import gap_name
 from bayesnet_ppl.compiler.gaps_network import plain_network
 from bayesnet_ppl.compiler.gaps_tables import GapTables
 from bayesnet_ppl.display.progress import progress_bar
-from bayesnet_ppl.errors import MethodError, check_count, listing
+from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.em import Ascent, ascend, resume
 from bayesnet_ppl.inference.em_tables import TableClimb
 from bayesnet_ppl.inference.estimate_gaps_mixed import MixedBlock, NoPlainPrior
@@ -24,6 +24,7 @@ from bayesnet_ppl.model.model import Model
 
 RESTARTS, HIDDEN_RESTARTS = 3, 30
 FINALISTS = 3  # the best of the rough runs, which are carried on to full precision
+TIE = 1e-6  # objectives this close are the same
 NO_ROWS = 1e-6  # an expected count below this is no data
 
 
@@ -39,28 +40,26 @@ class EMEstimate:
     notes: tuple[str, ...]
 
 
-def em_estimate(
-    model: Model, block: Block, method: str, seed: int, progress: bool | None = None, restarts: int | None = None
-) -> EMEstimate | None:
+def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bool | None = None) -> EMEstimate | None:
     """The MLE or MAP of a block of tables and linear Gaussian nodes with gaps; None for any other block."""
     if not block.tangles or not block.parameters:
         return None
-    restarts = (HIDDEN_RESTARTS if hidden_nodes(model, block) else RESTARTS) if restarts is None else restarts
-    check_count("restarts", restarts)
+    hidden = bool(hidden_nodes(model, block))
+    restarts = HIDDEN_RESTARTS if hidden else RESTARTS
     rng = generator(seed, "em", min(variable.name for variable in block.parameters))
 
-    def search(climb: Any, valid: Callable[[np.ndarray], bool] = lambda point: True) -> Ascent:
-        starts = [climb.start(rng if number or hidden_nodes(model, block) else None) for number in range(restarts)]
-        return _best_run(climb, starts, valid, progress)
+    def search(climb: Any, valid: Callable[[np.ndarray], bool] = lambda point: True) -> list[Ascent]:
+        starts = [climb.start(rng if number or hidden else None) for number in range(restarts)]
+        return _best_runs(climb, starts, valid, progress)
 
     if block.tables is not None:
-        found = _estimate_tables(block.tables, method, search)
+        found = _estimate_tables(block.tables, method, search, hidden)
     elif (nodes := plain_network(model, block.parameters, block.nodes)) is not None:
         try:
             mixed = MixedBlock(model, nodes, method)
         except NoPlainPrior:
             return None
-        run = search(mixed.climb, lambda point: not mixed.climb.collapsed(point))
+        run = search(mixed.climb, lambda point: not mixed.climb.collapsed(point))[0]
         values, log_likelihood, notes = mixed.read(run.point)
         found = EMEstimate(values, log_likelihood, run.converged, tuple(run.trace.tolist()), notes)
     else:
@@ -70,10 +69,10 @@ def em_estimate(
     )
 
 
-def _best_run(
+def _best_runs(
     climb: Any, starts: Sequence[np.ndarray], valid: Callable[[np.ndarray], bool], progress: bool | None
-) -> Ascent:
-    """Climb roughly from every start, then finish the best. A run that is not valid loses to any that is."""
+) -> list[Ascent]:
+    """Climb roughly from every start, finish the best, and give those that tie for first. Valid runs win."""
     with progress_bar("EM", len(starts) + FINALISTS, progress) as advance:
         rough = []
         for start in starts:
@@ -86,11 +85,11 @@ def _best_run(
                 finished.append(resume(climb.step, climb.repair, run))
                 advance(len(rough) + min(len(finished), FINALISTS))
     best = max(finished, key=lambda run: (valid(run.point), run.objective))
-    ties = [run for run in finished if valid(run.point) and run.converged and run.objective > best.objective - 1e-7]
-    return best if best.converged or not ties else ties[0]
+    ties = [run for run in finished if valid(run.point) == valid(best.point) and run.objective > best.objective - TIE]
+    return sorted(ties, key=lambda run: (not run.converged, -run.objective))
 
 
-def _estimate_tables(tables: GapTables, method: str, search: Callable[[Any], Ascent]) -> EMEstimate:
+def _estimate_tables(tables: GapTables, method: str, search: Callable[[Any], list[Ascent]], hidden: bool) -> EMEstimate:
     layout, pseudo_counts = tables.layout, tables.other_counts + (tables.prior - 1 if method == "map" else 0)
     if method == "map" and (
         low := [v.name for v, a in zip(tables.parameters, layout.split(tables.prior), strict=True) if a.min() < 1]
@@ -100,14 +99,27 @@ def _estimate_tables(tables: GapTables, method: str, search: Callable[[Any], Asc
             'without bound at zero and has no mode. Use method="mean", or concentrations of at least 1.'
         )
     climb = TableClimb(tables.rows, layout, pseudo_counts)
-    run = search(climb)
+    run, *_ = ties = search(climb)
     empty = layout.totals(climb.expected_counts(run.point)[1] + pseudo_counts) < NO_ROWS
     point = layout.normalised(np.where(empty, 0, run.point))
     log_likelihood = TableClimb(tables.rows, layout, tables.other_counts).step(point)[0] + tables.other_constant
-    unseen = [v.name for v, mask in zip(tables.parameters, layout.split(empty), strict=True) if mask.any()]
-    notes = [f"Some rows of {listing(unseen)} have no data, so their estimate is undefined; they are left uniform."]
+    # A hidden node's labels differ from run to run; its doubts come from the count of what can be identified.
+    apart = ~empty & (np.ptp([tie.point for tie in ties], axis=0) > 0.01) & (not hidden)
+    notes = []
+    if unseen := _having(tables, empty):
+        notes.append(f"Some rows of {unseen} have no data, so their estimate is undefined; they are left uniform.")
+    if vague := _having(tables, apart):
+        notes.append(
+            f"The maximum is not unique: other starts fit equally well with other values of {vague}. "
+            "Too few rows are complete there; fit() shows how uncertain they are."
+        )
     trace = tuple((run.trace + tables.other_constant).tolist())
-    return EMEstimate(tables.values(point[None]), log_likelihood, run.converged, trace, tuple(notes if unseen else ()))
+    return EMEstimate(tables.values(point[None]), log_likelihood, run.converged, trace, tuple(notes))
+
+
+def _having(tables: GapTables, cells: np.ndarray) -> str:
+    """The names of the tables that hold any of the marked cells."""
+    return listing(v.name for v, own in zip(tables.parameters, tables.layout.split(cells), strict=True) if own.any())
 
 
 def _ordered(model: Model, block: Block, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

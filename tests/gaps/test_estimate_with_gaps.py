@@ -58,6 +58,12 @@ def test_a_table_row_that_no_completion_reaches_is_uniform():
     assert estimate.table("b")["mean"][2].tolist() == [0.5, 0.5]
 
 
+def test_a_maximum_that_is_not_unique_draws_a_notice():
+    never_together = {"a": [0, 1, 1, None, None, None], "b": [None, None, None, 0, 1, 1]}
+    with pytest.warns(Notice, match="not unique.*theta_b"):
+        bn.estimate("a -> b", never_together, seed=0)
+
+
 def gaussian_pairs():
     rng = np.random.default_rng(0)
     x = rng.normal(100, 10, 60)
