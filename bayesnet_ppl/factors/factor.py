@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +44,21 @@ class Factor:
     def from_log(cls, scope: Sequence[Hashable], log_values: ArrayLike) -> Factor:
         """A factor given by its logarithms, which may be of any size; -inf stands for zero."""
         return cls(tuple(scope), np.asarray(log_values), is_log=True)
+
+    def at(self, known: Mapping[Any, int]) -> Factor:
+        """The view at the states of those variables that are known. Its cells are not checked again.
+
+        >>> cut = Factor(("a", "b"), np.arange(4).reshape(2, 2, 1, 1)).at({"b": 1, "c": 0})
+        >>> cut.scope, cut.values.ravel()
+        (('a',), array([1, 3]))
+        """
+        cut = object.__new__(Factor)
+        vars(cut).update(
+            scope=tuple([name for name in self.scope if name not in known]),
+            values=self.values[tuple([known.get(name, slice(None)) for name in self.scope])],
+            is_log=self.is_log,
+        )
+        return cut
 
     @property
     def sizes(self) -> tuple[int, ...]:
