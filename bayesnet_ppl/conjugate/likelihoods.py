@@ -17,7 +17,7 @@ from scipy.special import xlogy
 from bayesnet_ppl.conjugate.closed_form import ClosedForm, LazyTable, NotConjugate, Rows, Statistics, check_size
 from bayesnet_ppl.conjugate.counts import Counts
 from bayesnet_ppl.conjugate.gaussian import MOST_COEFFICIENTS, Gaussian
-from bayesnet_ppl.conjugate.least_squares import Design, Equations
+from bayesnet_ppl.conjugate.least_squares import Design, observed_equations
 from bayesnet_ppl.conjugate.rates import GAMMA_PRIORS, RATE_LIKELIHOODS, Rates, rate_statistics
 from bayesnet_ppl.data.counts import all_cells, flat_index
 from bayesnet_ppl.errors import MethodError, listing
@@ -131,12 +131,8 @@ class _PriorFree(Gaussian):
 
     def __init__(self, model: Model, parameters: Sequence[Variable], observed: Sequence[Variable]) -> None:
         ClosedForm.__init__(self, model, parameters, observed)
-        data, constant = [], 0.0
-        for node in observed:
-            rows = Rows.of(model, node)
-            values = np.log(rows.values) if node.distribution.name == "LogNormal" else rows.values
-            data.append(Equations.of(node, values, rows.arguments, len(values), rows.weights))
-            constant -= data[-1].log_sd() + (0.0 if values is rows.values else rows.log_total(values, node))
+        equations, constant = observed_equations(model, observed)
+        data = [rows for _, rows in equations]
         scales = {(rows.scale.variable if rows.scale else None, rows.exponent) for rows in data}
         self.scale, self.exponent = scales.pop()
         self.coefficients = [p for p in parameters if p is not self.scale]

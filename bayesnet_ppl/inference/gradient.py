@@ -15,7 +15,7 @@ from bayesnet_ppl.inference.density import Density
 from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, relabellings
 from bayesnet_ppl.inference.optimise import Function, Peak, maximise
 from bayesnet_ppl.inference.seeds import generator
-from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.model import Model, Variable
 
 MOST_COORDINATES = 2000
 MOST_WORK = 1e9  # the numbers that one gradient, or one Hessian, goes through
@@ -28,8 +28,8 @@ type Words = tuple[str, ...]
 
 def by_gradient(
     model: Model, block: Block, prior: bool, seed: int, progress: bool | None
-) -> tuple[dict[str, Any], str, float, Words, Words]:
-    """The fields of a `BlockEstimate`. With `prior` it is the posterior's mode, else the likelihood's."""
+) -> tuple[dict[str, Any], float, Words, Words]:
+    """The mode of the posterior, or without `prior` of the likelihood; its log likelihood, notes and problems."""
     density, names = Density(model, block), [variable.name for variable in block.parameters]
     if density.size > MOST_COORDINATES or density.size * density.work > MOST_WORK:
         raise LimitError(
@@ -50,13 +50,14 @@ def by_gradient(
     if symmetries := relabellings(model, block, values):
         values = aligned(values, symmetries)
     log_likelihood = float(density.log_likelihood(peak.point[None])[0])
-    return values, "gradient", log_likelihood, tuple(notes), tuple(problems)
+    return values, log_likelihood, tuple(notes), tuple(problems)
 
 
 def _starts(density: Density, f: Function, rng: np.random.Generator) -> np.ndarray:
-    """Points at which the density is positive, the best first: the origin, some near it, and draws from the prior."""
+    """Points at which the density is positive, the best first: near the origin, near the data, from the prior."""
     near = rng.standard_normal((_CANDIDATES, density.size))
     points = [np.zeros((1, density.size)), np.ones((1, density.size)), near, np.abs(near[:8]) / 4]
+    points += [_like_data(density, node, rng) for node in density.block.nodes if node.observed and not node.finite]
     try:
         with np.errstate(all="ignore"):
             points.append(density.points(prior_draws(density.model, density.block.parameters, _CANDIDATES, rng), rng))
@@ -64,7 +65,7 @@ def _starts(density: Density, f: Function, rng: np.random.Generator) -> np.ndarr
         pass
     candidates = np.concatenate(points)
     candidates = candidates[np.isfinite(candidates).all(axis=1)]
-    candidates[:, density.coordinates.ends() > 0] = candidates[:, density.coordinates.ends() > 0].clip(-15, 15)
+    candidates[:, density.coordinates.ends() > 0] = candidates[:, density.coordinates.ends() > 0].clip(-18, 18)
     heights = f(candidates)
     if not np.isfinite(heights).any():
         raise MethodError(
@@ -72,6 +73,17 @@ def _starts(density: Density, f: Function, rng: np.random.Generator) -> np.ndarr
             "Check that every sd and rate is positive, and every probability between 0 and 1; use exp or invlogit."
         )
     return candidates[np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]]
+
+
+def _like_data(density: Density, node: Variable, rng: np.random.Generator) -> np.ndarray:
+    """Points whose real numbers are values of a node, and whose positive ones are on its scale."""
+    seen, ends = density.model.values(node)[density.model.scored(node)], density.coordinates.ends()
+    if not len(seen):
+        return np.zeros((0, density.size))
+    reals = rng.choice(seen, (_CANDIDATES, density.size))
+    reals[:8] = rng.choice([seen.min() - np.ptp(seen), 0, seen.max() + np.ptp(seen)], (8, density.size))
+    sizes = np.where(rng.random((_CANDIDATES, 1)) < 0.5, seen.std(), np.abs(reals))
+    return np.select([ends == 0, ends == 1], [reals, np.log(sizes + (sizes == 0))], 0.0)
 
 
 def _best_peak(density: Density, f: Function, starts: np.ndarray, curved: bool, progress: bool | None) -> Peak:
@@ -131,6 +143,11 @@ def _remarks(density: Density, peak: Peak, what: str) -> tuple[list[str], list[s
             f"The estimate of {_names(density, endless)} is unbounded: the {what} keeps rising towards infinity, as it "
             "does when the parents separate a node's states perfectly. The values given are only where the climb "
             'stopped. Use method="map" or "mean", with a proper prior.'
+        )
+    elif peak.walled and len(peak.point) > 1:
+        problems.append(
+            f"The climb over {_names(density, ~peak.idle)} ended against values at which the data is impossible, and "
+            f"cannot tell whether it is at the maximum. {_INSTEAD}"
         )
     elif not peak.converged:
         problems.append(f"The climb had not settled on {_names(density, ~peak.idle)}. {_INSTEAD}")

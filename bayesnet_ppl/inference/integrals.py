@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.centring import best_centring, is_hierarchical
@@ -20,16 +17,13 @@ from bayesnet_ppl.fields.circuit import log_posterior
 from bayesnet_ppl.inference.bridge import LEAST_DRAWS, Integral, LogRatio, bridge
 from bayesnet_ppl.inference.density import Density
 from bayesnet_ppl.inference.gradient import MOST_WORK
-from bayesnet_ppl.inference.hidden import Relabelling, aligned, relabellings
+from bayesnet_ppl.inference.hidden import aligned, relabellings
+from bayesnet_ppl.inference.labellings import SymmetricRatio, unvisited
 from bayesnet_ppl.inference.optimise import Function, hessian, maximise
-from bayesnet_ppl.inference.proposal import Proposal
 from bayesnet_ppl.inference.solution import Solution
 from bayesnet_ppl.model.field import LogLinearModel
-from bayesnet_ppl.model.scope import Values
 
 MOST_COORDINATES = 3000
-MOST_LABELLINGS = 120
-"""With more equivalent labellings than this, only single swaps are checked for overlap."""
 
 
 @dataclass(frozen=True)
@@ -71,73 +65,13 @@ def target_of(solution: Solution, block: Block, rng: np.random.Generator) -> Tar
             f"Some draws of {names} lie on the very edge of their range, where floating point cannot place them, so "
             "the evidence cannot be estimated. Use priors that keep further from the edge."
         )
-    ratio, draws = _SymmetricRatio(density, symmetries, rng), points.reshape(settings.chains, settings.draws, -1)
+    ratio, draws = SymmetricRatio(density, symmetries, rng), points.reshape(settings.chains, settings.draws, -1)
+    ratio.problems += unvisited(density, symmetries, points, rng)
     return Target(names, density.log_joint, ratio, draws, density.work, ratio.modes, ratio.problems)
 
 
 def _too_large(names: str, size: int) -> LimitError:
     return LimitError(f"{names} hold {size:,} numbers; the evidence is estimated over at most {MOST_COORDINATES:,}.")
-
-
-class _SymmetricRatio:
-    """log p - log q, with q averaged over the labellings of the hidden nodes.
-
-    p is the same under each, and so then is the ratio. Draws that stay with one labelling are therefore as good as
-    draws that visit all, and it does not matter how far the modes overlap.
-    """
-
-    def __init__(self, density: Density, symmetries: Sequence[Relabelling], rng: np.random.Generator) -> None:
-        self.density, self.symmetries, self.rng = density, symmetries, rng
-        self.modes = math.prod(symmetry.count for symmetry in symmetries)
-        self.problems: list[str] = []
-
-    def __call__(self, points: np.ndarray, proposal: Proposal) -> np.ndarray:
-        own = proposal.log_density(points)
-        if self.modes > 1:
-            values, _, jacobian = self.density.values(points)
-            others = [self._under(relabelled, proposal) + jacobian for relabelled in self._relabelled(values)]
-            total = logsumexp([own, *np.nan_to_num(others, nan=-np.inf, neginf=-np.inf)], axis=0)
-            if self.modes > MOST_LABELLINGS and np.mean(total - own) > 0.02 and not self.problems:
-                self.problems.append(
-                    f"the hidden states have {self.modes:,} labellings, too many to sum over, and their modes overlap, "
-                    "so the value may be too high. Use fewer hidden states"
-                )
-            own = total - math.log(self.modes)
-        with np.errstate(invalid="ignore"):
-            return self.density.log_joint(points) - own
-
-    def _under(self, values: Values, proposal: Proposal) -> np.ndarray:
-        """The proposal's density of the parameters themselves."""
-        points = self.density.points(values, self.rng)
-        return proposal.log_density(points) - self.density.values(points)[2]
-
-    def _relabelled(self, values: Values) -> Iterator[Values]:
-        """The values under every other labelling, or if those are too many, under every swap of two states."""
-        if self.modes > MOST_LABELLINGS:
-            yield from (s.permuted(values, order) for s in self.symmetries for order in _swaps(s.kinds))
-            return
-        for orders in itertools.islice(itertools.product(*(_orders(s.kinds) for s in self.symmetries)), 1, None):
-            relabelled = values
-            for symmetry, order in zip(self.symmetries, orders, strict=True):
-                relabelled = symmetry.permuted(relabelled, order)
-            yield relabelled
-
-
-def _orders(kinds: Sequence[int]) -> Iterator[Any]:
-    """The permutations that move states only among those of their kind, the identity first.
-
-    >>> [order.tolist() for order in _orders((0, 1, 0))]
-    [[0, 1, 2], [2, 1, 0]]
-    """
-    groups = [[state for state, own in enumerate(kinds) if own == kind] for kind in dict.fromkeys(kinds)]
-    places = np.argsort(np.concatenate(groups))
-    return (np.concatenate(parts)[places] for parts in itertools.product(*map(itertools.permutations, groups)))
-
-
-def _swaps(kinds: Sequence[int]) -> Iterator[list[int]]:
-    for one, other in itertools.combinations(range(len(kinds)), 2):
-        if kinds[one] == kinds[other]:
-            yield [{one: other, other: one}.get(state, state) for state in range(len(kinds))]
 
 
 def by_bridge(target: Target, rng: np.random.Generator) -> Integral:

@@ -30,6 +30,7 @@ class Peak:
 
     Attributes:
         basis: Rows that span the coordinates that are not `edge` or `idle`, each one standard deviation long.
+        walled: The function is undefined just beyond the point.
         edge: -1 or 1 where a log or logit is best at an end of its range.
         idle: The function does not depend on it.
         loose: It lies along a ridge, so other values are as good.
@@ -38,9 +39,10 @@ class Peak:
     """
 
     point: np.ndarray
-    trace: tuple[float, ...]
+    value: float
     converged: bool
     basis: np.ndarray
+    walled: bool
     edge: np.ndarray
     idle: np.ndarray
     loose: np.ndarray
@@ -48,14 +50,10 @@ class Peak:
     unbounded: np.ndarray
 
     @property
-    def value(self) -> float:
-        """The height reached."""
-        return self.trace[-1]
-
-    @property
     def proper(self) -> bool:
         """Whether it is an isolated maximum inside the range, at which the function is close to a quadratic."""
-        return self.converged and not np.any([self.edge, self.idle, self.loose, self.endless, self.unbounded])
+        flaws = [self.edge, self.idle, self.loose, self.endless, self.unbounded]
+        return self.converged and not self.walled and not np.any(flaws)
 
 
 def maximise(f: Function, start: np.ndarray, bounded: np.ndarray, curved: bool = True) -> Peak:
@@ -122,15 +120,11 @@ class _Climb:
 
     def __init__(self, f: Function, start: np.ndarray, bounded: np.ndarray) -> None:
         self.f, self.bounded, self.point = f, bounded, np.array(start, dtype=float)
-        self.trace = [float(f(self.point[None])[0])]
+        self.height = float(f(self.point[None])[0])
         self.edge = np.zeros(len(start), dtype=int)
         self.idle, self.unbounded = np.zeros((2, len(start)), dtype=bool)
         self.units = np.ones(len(start))  # each coordinate's conditional standard deviation
         self.basis, self.ridges = np.zeros((2, 0, len(start)))
-
-    @property
-    def height(self) -> float:
-        return self.trace[-1]
 
     @property
     def tolerance(self) -> float:
@@ -141,7 +135,7 @@ class _Climb:
         heights = self.f(points)
         if better := bool(heights.max(initial=-np.inf) > self.height + least_gain):
             self.point = points[heights.argmax()].copy()
-            self.trace.append(float(heights.max()))
+            self.height = float(heights.max())
         return better
 
     def _with(self, coordinate: int, values: np.ndarray) -> np.ndarray:
@@ -194,8 +188,12 @@ class _Climb:
         steps = np.eye(len(self.point))[far] * 10 * np.sign(self.point[far, None])
         outward, inward = _changes(self.f, self.point, self.height, steps)
         self.unbounded[far] = (inward < -1e-3) & ((outward > 1e-3) | (np.abs(self.point[far]) > 300))
-        self.unbounded |= self.units < 1e-13 * np.abs(self.point)
+        if (narrow := self.units < 1e-13 * np.abs(self.point)).any() and not self._at_wall():
+            self.unbounded |= narrow
         return bool(self.unbounded.any())
+
+    def _at_wall(self) -> bool:
+        return bool(np.isinf(_changes(self.f, self.point, self.height, 1e-9 * np.diag(self.point))).any())
 
     def visit_edges(self) -> None:
         """Fix each log or logit that is as good at an end as anywhere, and free any that is better inside."""
@@ -215,11 +213,14 @@ class _Climb:
     def peak(self, converged: bool) -> Peak:
         bends = -_changes(self.f, self.point, self.height, 0.1 * self.basis).sum(axis=0)  # 0.01 for a quadratic
         falls = -_changes(self.f, self.point, self.height, self.basis).max(axis=0)
-        endless = (bends < 1e-6) | (falls < 1e-5)
-        loose = np.vstack([self.ridges, self.basis[~endless & (bends < 1e-3)]])
+        walls = np.isinf(_changes(self.f, self.point, self.height, 2 * self.basis)).any(axis=0)
+        walls &= (bends < 1e-3) | np.isinf(bends)
+        walls |= self._at_wall()
+        endless = ((bends < 1e-6) | (falls < 1e-5)) & ~walls
+        loose = np.vstack([self.ridges, self.basis[~endless & ~walls & (bends < 1e-3)]])
         self._move(np.where(self.idle, 0.0, self.point)[None], -self.tolerance)
         masks = self.edge, self.idle, self._moved_by(loose), self._moved_by(self.basis[endless]), self.unbounded
-        return Peak(self.point, tuple(self.trace), converged, self.basis, *masks)
+        return Peak(self.point, self.height, converged, self.basis, bool(walls.any()), *masks)
 
     def _moved_by(self, directions: np.ndarray) -> np.ndarray:
         moves = np.abs(directions / self.units)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesnet_ppl.compiler.blocks import CLOSED_FORM, Block
-from bayesnet_ppl.conjugate.likelihoods import Found, likelihood_of, read_parameters
+from bayesnet_ppl.compiler.blocks import Block
+from bayesnet_ppl.conjugate.likelihoods import likelihood_of, read_parameters
 from bayesnet_ppl.conjugate.modes import centre_of
 from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.coordinates import within_support
 from bayesnet_ppl.inference.density import Density
 from bayesnet_ppl.inference.solution import Solution
-from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.model import Model, Variable
 
 MLE, MAP, MEAN = "mle", "map", "mean"
 _HEAVIEST_DRAW = 0.05  # the share of the absolute deviation that one draw may hold before a mean is in doubt
@@ -23,63 +23,56 @@ _HEAVIEST_DRAW = 0.05  # the share of the absolute deviation that one draw may h
 
 @dataclass(frozen=True)
 class BlockEstimate:
-    """Parameters by name, each shaped as one draw. `notes` are worth knowing; `problems` mean it has not converged."""
+    """Parameters by name, each shaped as one draw.
+
+    `notes` call for a notice, and `problems` mean that it has not converged. `how` is empty for a closed form.
+    """
 
     values: Mapping[str, Any]
-    route: str
     log_likelihood: float | None
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    how: str = ""
     trace: tuple[float, ...] = ()
 
 
 def by_formula(model: Model, block: Block, method: str) -> BlockEstimate | None:
     """The estimate in closed form, if it has one."""
-    if not block.parameters and block.closed_form is not None:
-        return BlockEstimate({}, CLOSED_FORM, block.closed_form.log_evidence())
-    if block.cases:
+    form, parameters = block.closed_form, block.parameters
+    if not parameters and form is not None:
+        return BlockEstimate({}, form.log_evidence())
+    found = None if method == MLE else centre_of(form, method == MEAN)
+    flat = all(v.distribution.name in ("Flat", "HalfFlat", "Uniform") and not v.parents for v in parameters)
+    is_mle = (method == MLE or (method == MAP and flat)) and {*read_parameters(model, block.nodes)} == {*parameters}
+    if block.cases or not (found or is_mle) or (likelihood := likelihood_of(model, block.nodes, form)) is None:
         return None
-    if method != MLE and (found := centre_of(block.closed_form, method == MEAN)) is not None:
-        return _exact(model, block, found)
-    flat = all(v.distribution.name in ("Flat", "HalfFlat", "Uniform") and not v.parents for v in block.parameters)
-    if (
-        method == MEAN
-        or (method == MAP and not flat)
-        or set(read_parameters(model, block.nodes)) != {*block.parameters}
-    ):
+    values, notes = found or likelihood.maximum()
+    if form is None and not within_support(model, parameters, values):
         return None
-    if (likelihood := likelihood_of(model, block.nodes, block.closed_form)) is None:
-        return None
-    values, notes = likelihood.maximum()
-    if block.closed_form is None and not within_support(model, block.parameters, values):
-        return None
-    return BlockEstimate(values, CLOSED_FORM, float(likelihood.log(values)[0]), tuple(notes))
-
-
-def _exact(model: Model, block: Block, found: Found) -> BlockEstimate:
-    likelihood = likelihood_of(model, block.nodes, block.closed_form)
-    assert likelihood is not None
-    with np.errstate(divide="ignore"):
-        return BlockEstimate(found[0], CLOSED_FORM, float(likelihood.log(found[0])[0]), tuple(found[1]))
+    return BlockEstimate(values, float(likelihood.log(values)[0]), tuple(notes))
 
 
 def from_draws(solution: Solution, block: Block) -> BlockEstimate:
     """The posterior mean, as the average of the draws."""
-    values, heavy, errors = {}, [], []
-    for name in (variable.name for variable in block.parameters):
-        draws = solution[name]
-        values[name], deviations = draws.mean(axis=0, keepdims=True), np.abs(draws - np.median(draws, axis=0))
-        bounded = solution.plan.model.variables[name].distribution.name in ("Beta", "Dirichlet", "Uniform")
-        if not bounded and np.any(deviations.max(axis=0) > _HEAVIEST_DRAW * deviations.sum(axis=0)):
-            heavy.append(name)
-    if heavy:
-        errors.append(
-            f"The posterior of {listing(heavy)} has so heavy a tail that its mean may not exist, and the average of "
-            "its draws depends on the seed. Give it a prior with a lighter tail, or use fit() and its quantiles."
-        )
+    values = {variable.name: solution[variable.name].mean(axis=0, keepdims=True) for variable in block.parameters}
+    heavy = [variable.name for variable in block.parameters if _is_heavy_tailed(variable, solution[variable.name])]
+    problem = (
+        f"The posterior of {listing(heavy)} has so heavy a tail that its mean may not exist, and the average of its "
+        "draws depends on the seed. Give it a prior with a lighter tail, or use fit() and its quantiles."
+    )
+    worst, total = solution.samples.diagnostics.worst, solution.settings.total
+    size = max(1.0, min((worst[name][1] for name in values if name in worst), default=total))
+    how = f"the average of {total:,} draws, with a Monte Carlo error of up to about {size**-0.5:.2g} posterior sds"
     density = Density(solution.plan.model, block)
     log_likelihood = None if density.gaps else float(density.log_likelihood_of(values, 1)[0])
-    return BlockEstimate(values, "draws", log_likelihood, (), tuple(errors))
+    return BlockEstimate(values, log_likelihood, (), (problem,) if heavy else (), how)
+
+
+def _is_heavy_tailed(variable: Variable, draws: np.ndarray) -> bool:
+    if variable.distribution.name in ("Beta", "Dirichlet", "Uniform"):
+        return False
+    deviations = np.abs(draws - np.median(draws, axis=0))
+    return bool(np.any(deviations.max(axis=0) > _HEAVIEST_DRAW * deviations.sum(axis=0)))
 
 
 def by_climbing(model: Model, block: Block, method: str, seed: int, progress: bool | None) -> BlockEstimate:
@@ -91,10 +84,24 @@ def by_climbing(model: Model, block: Block, method: str, seed: int, progress: bo
     if block.cases and (em := em_estimate(model, block, method, seed, progress)) is not None:
         names = listing(variable.name for variable in block.parameters)
         problems = () if em.converged else (f"EM stopped at its limit of steps while {names} still moved.",)
-        return BlockEstimate(em.values, "EM", em.log_likelihood, tuple(em.notes), problems, tuple(em.trace))
-    return integrating(
-        model, block, lambda summed: BlockEstimate(*by_gradient(model, summed, method == MAP, seed, progress))
+        return BlockEstimate(em.values, em.log_likelihood, tuple(em.notes), problems, "by EM", tuple(em.trace))
+
+    def climb(summed: Block) -> BlockEstimate:
+        found = by_gradient(model, summed, method == MAP, seed, progress)
+        return BlockEstimate(*found, "by gradient, which finds a local maximum")
+
+    return integrating(model, block, climb)
+
+
+def latent_notes(block: Block) -> list[str]:
+    """A maximum over a value for every row is not the maximum with those values integrated out."""
+    latent = [variable.name for variable in block.parameters if variable.per_row]
+    others = [variable.name for variable in block.parameters if not variable.per_row]
+    note = (
+        f"The latent {listing(latent)} has a value for every row, which is maximised over and not integrated out, "
+        f'so {listing(others)} can be biased however many rows there are. method="mean" integrates it out.'
     )
+    return [note] if latent and others else []
 
 
 def refuse_hierarchy(model: Model, block: Block) -> None:

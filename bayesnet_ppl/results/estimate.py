@@ -9,7 +9,7 @@ from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.plan import Plan
 from bayesnet_ppl.compiler.streaming import compile_any
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.errors import ConvergenceWarning, MethodError, check_choice, notify
+from bayesnet_ppl.errors import ConvergenceWarning, MethodError, check_choice, listing, notify
 from bayesnet_ppl.inference import point_estimates
 from bayesnet_ppl.inference.point_estimates import MAP, MEAN, MLE, BlockEstimate
 from bayesnet_ppl.inference.samples import Settings
@@ -71,24 +71,30 @@ def _estimate_plan(plan: Plan, method: str, settings: Settings) -> PointEstimate
         point_estimates.refuse_hierarchy(plan.model, block)
     exact = [point_estimates.by_formula(plan.model, block, method) for block in plan.blocks]
     others = [block for block, found in zip(plan.blocks, exact, strict=True) if found is None]
-    climbed, problems = _numerically(plan, others, method, settings)
-    parts = [*filter(None, exact), *climbed]
-    notes, problems = [n for part in parts for n in part.notes], problems + [p for part in parts for p in part.problems]
-    if notes:
-        more = f" And {len(notes) - _MOST_NOTICES} more like these." if len(notes) > _MOST_NOTICES else ""
-        notify(" ".join(notes[:_MOST_NOTICES]) + more)
-    if problems:
-        notify("Do not trust this estimate yet. " + " ".join(problems), ConvergenceWarning)
+    numeric, problems = _numerically(plan, others, method, settings)
+    parts = [*filter(None, exact), *numeric]
+    notes = [note for block in plan.blocks if method != MEAN for note in point_estimates.latent_notes(block)]
+    notes += [note for part in parts for note in part.notes]
+    problems += [problem for part in parts for problem in part.problems]
+    _give_notice(notes, problems)
     likelihoods = [part.log_likelihood for part in parts if part.log_likelihood is not None]
     return PointEstimate(
         plan.model,
         {name: value for part in parts for name, value in part.values.items()},
         method,
-        log_likelihood=sum(likelihoods) if len(likelihoods) == len(parts) else None,
+        log_likelihood=sum(likelihoods) if plan.model.data.batches and len(likelihoods) == len(parts) else None,
         converged=not problems,
         trace=_joined([part.trace for part in parts if part.trace]),
-        notes=(*problems, *notes),
+        notes=(*problems, *notes, *(f"{listing(part.values, 6)}: {part.how}." for part in numeric if part.values)),
     )
+
+
+def _give_notice(notes: Sequence[str], problems: Sequence[str]) -> None:
+    if notes:
+        more = f" The estimate's notes hold {len(notes) - _MOST_NOTICES} more." if len(notes) > _MOST_NOTICES else ""
+        notify(" ".join(notes[:_MOST_NOTICES]) + more)
+    if problems:
+        notify("Do not trust this estimate yet. " + " ".join(problems), ConvergenceWarning)
 
 
 def _numerically(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.results.estimate import estimate
+from bayesnet_ppl import estimate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -175,7 +175,7 @@ def test_bad_options():
 def test_closed_forms_import_neither_pymc_nor_numba():
     code = """
 import sys
-from bayesnet_ppl.results.estimate import estimate
+from bayesnet_ppl import estimate
 rows = {"a": [0, 1, 1, 0, 0, 1], "y": [0.1, 2.0, 1.5, 0.7, 0.2, 1.1]}
 for method in ("mle", "map", "mean"):
     estimate("a -> y", rows, method)

@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import bayesnet_ppl as bn
+from bayesnet_ppl import estimate
 from bayesnet_ppl.inference.optimise import maximise
-from bayesnet_ppl.results.estimate import estimate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -98,6 +98,41 @@ def test_a_ridge_is_named(logit, seed):
     assert fitted.log_likelihood == pytest.approx(-best(logistic, [0, 0]).fun)
 
 
+def test_a_maximum_beside_impossible_values():
+    rows = {"y": [120, 340.5, 220]}
+    fitted = estimate("top ~ HalfFlat(); plate row { y ~ Uniform(0, top) }", rows, seed=0)
+    assert values(fitted)["top"] == pytest.approx(340.5)
+    with pytest.warns(bn.ConvergenceWarning, match="at which the data is impossible"):
+        estimate("low ~ Flat(); top ~ Flat(); plate row { y ~ Uniform(low, top) }", rows, seed=0)
+
+
+def test_a_funnel_beside_a_local_mode_is_pointed_out():
+    rows = {"g": np.repeat(list("abcd"), 50), "y": X + np.repeat([-9, 0, 4, 11], 50)}
+    net = "m ~ Normal(0, 10); tau ~ HalfNormal(5); a[g] ~ Normal(m, tau); plate row { y ~ Normal(a[g], 1) }"
+    with pytest.warns(bn.Notice, match="only a local mode"):
+        assert values(estimate(net, rows, "map", seed=0))["a[d]"] == pytest.approx(11 + X[150:].mean(), abs=0.01)
+
+
+def test_latent_values_that_are_maximised_over_are_pointed_out():
+    net = "b ~ Normal(0, 1); plate row { z ~ Normal(0, 1); x ~ Normal(z, 1); y ~ Normal(b * z, 1) }"
+    with pytest.warns(bn.Notice, match="'z' has a value for every row"):
+        estimate(net, {"x": X[:6], "y": X[:6] + X[6:12]}, "map", seed=0)
+
+
+def test_a_mean_that_may_not_exist():
+    with pytest.warns(bn.ConvergenceWarning, match="'s' has so heavy a tail"):
+        estimate("s ~ InverseGamma(0.5, 1); m ~ Normal(0, 1); plate row { y ~ Normal(m, s) }", None, "mean", seed=0)
+
+
+def test_a_mixture_finds_starts_on_the_scale_of_its_data():
+    net = """
+        hidden h in {0, 1}; w ~ Beta(1, 1); m[h] ~ Flat(); s ~ HalfFlat()
+        plate row { h ~ Bernoulli(w); y ~ StudentT(3, m[h], s) }
+    """
+    found = values(estimate(net, {"y": Y + np.repeat([3000, 3400], [150, 50])}, seed=0))
+    assert found[["w", "m[0]", "m[1]"]].tolist() == pytest.approx([0.25, 3050, 3450], rel=1e-3)
+
+
 def test_a_copy_with_no_data_is_undefined():
     net = "g in {u, v}; a[g] ~ Normal(5, 1); plate row { k ~ Bernoulli(logit=a[g]) }"
     with pytest.warns(bn.Notice, match="undefined where no data"):
@@ -161,6 +196,11 @@ def test_a_continuous_gap_is_integrated_and_not_maximised_over():
 
     fitted = estimate("x -> k", {"x": x, "k": K}, seed=0)
     assert fitted.log_likelihood == pytest.approx(-best(log_likelihood, [0, 1, 0, 1]).fun, abs=1e-3)
+
+
+def test_an_undirected_network():
+    rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [9, 3, 2, 6]}
+    assert estimate("a -- b", rows, weights="n").log_likelihood == pytest.approx(-20 * stats.entropy(rows["n"]))
 
 
 def test_latent_classes(reference):

@@ -1,6 +1,7 @@
 """Estimated evidences against exact ones, on blocks that need no compilation."""
 
 import itertools
+import re
 import warnings
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import signal, special, stats
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.inference import integrals
+from bayesnet_ppl.inference import labellings
 from bayesnet_ppl.inference.bridge import bridge
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -130,14 +131,14 @@ BLURRED = [[0, 0, 0]] * 3 + [[1, 1, 1]] * 2 + [[0, 1, 1], [1, 0, 0]]
 THREE = [[0, 0, 0, 0, 0, 0]] * 9 + [[1, 1, 1, 0, 0, 0]] * 7 + [[0, 0, 0, 1, 1, 1]] * 5
 
 
-def latent_classes(rows, prior):
+def latent_classes(rows, prior, **options):
     frame = pd.DataFrame(rows, dtype=bool).add_prefix("v")
     alpha = ", ".join(f"c{k}: {a}" for k, a in enumerate(prior))
     states = ", ".join(f"c{k}" for k in range(len(prior)))
     own = "" if len(set(prior)) == 1 else f"; theta_h ~ Dirichlet({{{alpha}}})"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The tables around the hidden")  # three classes of three items
-        return bn.fit(f"hidden h in {{{states}}}; h -> {', '.join(frame)}{own}", frame, seed=6)
+        return bn.fit(f"hidden h in {{{states}}}; h -> {', '.join(frame)}{own}", frame, seed=6, **options)
 
 
 @pytest.mark.parametrize(
@@ -159,8 +160,15 @@ def test_a_prior_that_rules_out_the_other_labelling():
     assert_agrees(latent_classes(APART, [12, 1]).evidence(), by_enumeration(APART, [12, 1]))
 
 
+def test_a_labelling_that_the_chains_missed_is_reported_with_its_mass():
+    with pytest.warns(bn.ConvergenceWarning, match="kept to one labelling of the hidden 'h'"):
+        score = latent_classes(APART, [1.3, 1], draws=4000, chains=1).evidence()
+    short = float(re.search(r"too low by about ([\d.]+\d)", score.problems[0])[1])
+    assert float(score) + short == pytest.approx(by_enumeration(APART, [1.3, 1]), abs=0.02 + 4 * score.stderr)
+
+
 def test_too_many_labellings_are_counted_if_apart_and_flagged_if_not(monkeypatch):
-    monkeypatch.setattr(integrals, "MOST_LABELLINGS", 1)
+    monkeypatch.setattr(labellings, "MOST_LABELLINGS", 1)
     assert_agrees(latent_classes(APART, [1, 1]).evidence(), by_enumeration(APART, [1, 1]))
     with pytest.warns(bn.ConvergenceWarning, match="modes overlap"):
         latent_classes(BLURRED, [1, 1]).evidence()

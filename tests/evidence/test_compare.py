@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesnet_ppl as bn
+from bayesnet_ppl import compare
 from bayesnet_ppl.cli import main
-from bayesnet_ppl.structure.compare import compare
 
 pytestmark = pytest.mark.filterwarnings("error")
 
