@@ -16,6 +16,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import bayesnet_ppl as bn
+from bayesnet_ppl.cli import main
 
 CYCLE = "a -- b -- c -- d -- a"
 PSEUDO = "pseudo-likelihood"
@@ -140,6 +141,25 @@ def test_a_decomposable_table_is_given_all_the_neighbours():
     assert row["mean"] == pytest.approx(post.query("b", {"a": 1, "c": 0}).draws[1].mean())
 
 
+@quiet
+def test_a_clique_too_large_for_effects_still_has_its_closed_form_mle():
+    data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(300, 13)))
+    counts = data.value_counts()
+    assert bn.estimate(nx.complete_graph(13), data).log_likelihood == pytest.approx(counts @ np.log(counts / 300))
+
+
+def test_the_command_line_fits_and_answers(tmp_path, capsys):
+    (model := tmp_path / "field.bn").write_text("a -- b -- c")
+    (data := cycle_rows(100)).to_csv(file := tmp_path / "rows.csv", index=False)
+    assert main(["fit", str(model), str(file), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["log_evidence"] == pytest.approx(
+        float(bn.score("a -> b -> c", data, "bdeu"))
+    )
+    model.write_text(CYCLE)
+    assert main(["query", str(model), str(file), "--method", PSEUDO, "--target", "a", "--given", "b=1"]) == 0
+    assert "approximation" in capsys.readouterr().out
+
+
 def test_update_equals_one_fit_whatever_the_order_of_the_spec():
     data = cycle_rows(60)
     updated, whole = bn.fit("a -- b -- c", data[:25]).update(data[25:]), bn.fit("c -- b -- a", data)
@@ -234,6 +254,21 @@ def test_update_and_compare_with_sampled_fields(posterior, rows):
     pd.testing.assert_frame_equal(updated.summary("theta"), whole.summary("theta"))
     table = bn.compare({"cycle": CYCLE, "chain": "a -- b; c -- d", "dag": "a -> b; c -> d"}, cycle_rows(500), seed=0)
     assert table.index[0] == "cycle"
+
+
+@quiet
+def test_saved_fields_answer_as_before(posterior, tmp_path):
+    data = cycle_rows(100).query("a <= b")
+    for fitted in (
+        posterior,
+        bn.fit("c -- b -- a", data),
+        bn.estimate(CYCLE, data),
+        bn.fit(CYCLE, data, method=PSEUDO),
+    ):
+        fitted.save(tmp_path / "field.nc")
+        loaded = bn.load(tmp_path / "field.nc")
+        assert loaded.network == fitted.network and loaded.query("a").method == fitted.query("a").method
+        assert joint_of(loaded, "abc").equals(joint_of(fitted, "abc"))
 
 
 def test_the_pymc_model_has_the_exact_density_and_gradient(rows):
