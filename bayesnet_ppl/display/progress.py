@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
+
+_SECONDS_BETWEEN_UPDATES = 0.2
 
 
 @contextmanager
@@ -13,12 +17,39 @@ def progress_bar(task: str, total: float, show: bool | None) -> Iterator[Callabl
 
     `show=None` shows the bar in a terminal or a notebook, and not in a pipe or a log.
     """
-    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) if show is None else show):
+    notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    if not ((notebook or sys.stderr.isatty()) if show is None else show):
         yield lambda done: None
         return
+    with (_in_notebook if notebook else _in_terminal)(task, total) as advance:
+        yield advance
+
+
+@contextmanager
+def _in_terminal(task: str, total: float) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
+    from rich.markup import escape as as_text
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        handle = bar.add_task(task, total=total)
+        handle = bar.add_task(as_text(task), total=total)
         yield lambda done: bar.update(handle, completed=done)
+
+
+@contextmanager
+def _in_notebook(task: str, total: float) -> Iterator[Callable[[float], None]]:
+    """The browser's own bar, which needs no widgets. It is blanked when the task ends."""
+    handle = sys.modules["IPython"].display.DisplayHandle()
+    handle.display({"text/html": f"{escape(task)} <progress></progress>"}, raw=True)
+    updated = time.monotonic()
+
+    def advance(done: float) -> None:
+        nonlocal updated
+        if time.monotonic() - updated >= _SECONDS_BETWEEN_UPDATES:
+            updated = time.monotonic()
+            handle.update({"text/html": f'{escape(task)} <progress value="{done}" max="{total}"></progress>'}, raw=True)
+
+    try:
+        yield advance
+    finally:
+        handle.update({"text/html": ""}, raw=True)

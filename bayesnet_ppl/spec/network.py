@@ -57,7 +57,7 @@ class Network:
         statements.prior = prior or statements.prior
         _add_potentials(statements, potentials)
         add_lone_nodes(statements)
-        used = set(statements.plates).union(*({*node.uses, *node.indices} for node in statements.nodes.values()))
+        used = statements.mentioned
         for name, value in (constants or {}).items():
             if name not in used:
                 raise SpecError(f"The spec does not use the constant {name!r}.{nearest(name, sorted(used))}")
@@ -145,7 +145,7 @@ class Network:
             frozenset(spec.edges),
             frozenset(map(frozenset, spec.cliques)),
             frozenset((name, repr(labels)) for name, labels in spec.states.items()),  # repr: 1 is not True
-            (frozenset(spec.hidden), spec.pairwise, spec.prior),
+            (frozenset(spec.hidden), spec.pairwise, spec.prior, spec.text_labels),
         )
 
     def __eq__(self, other: object) -> bool:
