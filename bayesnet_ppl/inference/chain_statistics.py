@@ -6,6 +6,8 @@ the Gibbs run that it judges.
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
@@ -17,22 +19,38 @@ def chain_statistics(draws: np.ndarray) -> np.ndarray:
     """Rank-normalised split R-hat, bulk ESS and tail ESS of (numbers, chains, draws), as (3, numbers)."""
     half = draws.shape[2] // 2
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
-    scores = _normal_scores(split)
-    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-    tails = [_effective_size(split <= cut) for cut in np.quantile(draws, _TAILS, axis=(1, 2), keepdims=True)]
+    ordered = np.sort(split.reshape(len(split), -1))
+    middle = ordered.shape[1] // 2
+    folded = np.abs(split - ordered[:, middle - 1 : middle + 1].mean(axis=1)[:, None, None])
+    scores, folded = _normal_scores(split, ordered), _normal_scores(folded, np.sort(folded.reshape(len(split), -1)))
+    whole = ordered if split.size == draws.size else np.sort(draws.reshape(len(draws), -1))
+    tails = [_effective_size(split <= _quantile(whole, tail)[:, None, None]) for tail in _TAILS]
     return np.array([np.fmax(_r_hat(scores), _r_hat(folded)), _effective_size(scores), np.min(tails, axis=0)])
 
 
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
+def _quantile(ordered: np.ndarray, probability: float) -> np.ndarray:
+    below, part = divmod(probability * (ordered.shape[1] - 1), 1)
+    return ordered[:, int(below)] + part * (ordered[:, int(below) + 1] - ordered[:, int(below)])
+
+
+def _normal_scores(draws: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """Φ⁻¹((rank - 3/8) / (count + 1/4)), with tied draws sharing their average rank."""
-    flat = draws.reshape(len(draws), -1)
-    count, order = flat.shape[1], np.argsort(flat, axis=1)
-    tied, places = np.diff(np.take_along_axis(flat, order, axis=1)) == 0, np.arange(count)
-    first = np.maximum.accumulate(np.where(np.pad(tied, [(0, 0), (1, 0)]), 0, places), axis=1)
-    last = np.minimum.accumulate(np.where(np.pad(tied, [(0, 0), (0, 1)]), count, places)[:, ::-1], axis=1)[:, ::-1]
-    scores = np.empty(flat.shape)
-    np.put_along_axis(scores, order, ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))[first + last], 1)
+    count = ordered.shape[1]
+    by_twice_place = _scores_by_half_rank(count)
+    order = np.argsort(draws.reshape(ordered.shape), axis=1) + count * np.arange(len(ordered))[:, None]
+    scores = np.empty(draws.size)
+    scores[order] = by_twice_place[::2]
+    rows, places = np.nonzero(ordered[:, 1:] == ordered[:, :-1])  # each is tied with the next
+    if len(rows):
+        opens = np.append(True, np.diff(rows * count + places) > 1)
+        shared = by_twice_place[places[opens] + places[np.roll(opens, -1)] + 1][np.cumsum(opens) - 1]
+        scores[order[rows, places]] = scores[order[rows, places + 1]] = shared
     return scores.reshape(draws.shape)
+
+
+@lru_cache(maxsize=2)
+def _scores_by_half_rank(count: int) -> np.ndarray:
+    return ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
 
 
 def _r_hat(draws: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ def convergence(draws: np.ndarray, chains: int) -> np.ndarray:
         result[:, moving] = [[np.inf], [0.0], [0.0]]
         if by_chain.shape[2] >= 4:
             with np.errstate(all="ignore"):
-                some = by_chain[moving]
+                some = np.ascontiguousarray(by_chain[moving], dtype=float)
                 parts = np.array_split(some, min(len(some), 1 + some.size // _AT_ONCE))
                 found = np.hstack([chain_statistics(part) for part in parts])
             result[:, moving] = np.where(np.isnan(found), result[:, moving], found)

@@ -14,21 +14,26 @@ def draw_tables(
 ) -> None:
     """Dirichlet draws and their logs. For a < 1, log Gamma(a) = log Gamma(a + 1) - Exponential / a cannot underflow."""
     for row in range(len(row_bounds) - 1):
-        top = -np.inf
-        for cell in range(row_bounds[row], row_bounds[row + 1]):
-            small = alpha[cell] < 1
-            logs[cell] = np.log(rng.standard_gamma(alpha[cell] + small))
-            if small:
-                logs[cell] -= rng.standard_exponential() / alpha[cell]
+        first, end, total, small = row_bounds[row], row_bounds[row + 1], 0.0, False
+        for cell in range(first, end):
+            small |= alpha[cell] < 1
+            tables[cell] = rng.standard_gamma(alpha[cell] + (alpha[cell] < 1))
+            total += tables[cell]
+        if not small:
+            for cell in range(first, end):
+                tables[cell] /= total
+                logs[cell] = np.log(tables[cell])
+            continue
+        top, total = -np.inf, 0.0
+        for cell in range(first, end):
+            logs[cell] = np.log(tables[cell]) - (rng.standard_exponential() / alpha[cell] if alpha[cell] < 1 else 0.0)
             top = max(top, logs[cell])
-        total = 0.0
-        for cell in range(row_bounds[row], row_bounds[row + 1]):
+        for cell in range(first, end):
             tables[cell] = np.exp(logs[cell] - top)
             total += tables[cell]
-        shift = np.log(total)
-        for cell in range(row_bounds[row], row_bounds[row + 1]):
+        for cell in range(first, end):
             tables[cell] /= total
-            logs[cell] = logs[cell] - top - shift
+            logs[cell] = logs[cell] - top - np.log(total)
 
 
 @kernel
