@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from bayesnet_ppl.structure.rules import check_number
 
 type Arcs = str | Iterable[tuple[str, str]]
 type GraphPrior = float | Mapping[tuple[str, str], float] | None
+
+_STATEMENT = re.compile(r"#.*|((?:`[^`]*`?|[^;\n`#])+)")
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,9 @@ def _place(option: str, arc: Any, names: Sequence[str]) -> tuple[int, int]:
 
 def _matrix(option: str, arcs: Arcs | None, names: Sequence[str]) -> np.ndarray:
     if isinstance(arcs, str):  # line by line: a pair may be forbidden both ways, which one network cannot say
-        graphs = [Network(line).graph for line in arcs.replace(";", "\n").splitlines() if line.strip()]
+        graphs = [Network(line).graph for line in _STATEMENT.findall(arcs) if line.strip()]
+        if option == "required" and not all(graph.is_directed() for graph in graphs):
+            raise SpecError("required= needs each arc's direction: write 'a -> b', not 'a -- b'.")
         arcs = [arc for graph in graphs for arc in graph.to_directed().edges]
         if not all(graph.number_of_edges() for graph in graphs):
             raise SpecError(f"{option}= takes arcs, as in 'a -> b; b -> c' or [('a', 'b')], but a line has no arc.")

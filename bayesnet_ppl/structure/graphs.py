@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import networkx as nx
 
+from bayesnet_ppl.display.diagram import Diagram, graph_diagram
+from bayesnet_ppl.display.report import Code, Report
 from bayesnet_ppl.errors import LimitError, SpecError, check_count, listing
 from bayesnet_ppl.spec.network import Network, NetworkLike
 from bayesnet_ppl.spec.printing import name_text
@@ -36,6 +38,13 @@ class CPDAG:
         graph = nx.empty_graph(self.nodes, nx.DiGraph)
         graph.add_edges_from([*self.directed, *self.undirected, *(edge[::-1] for edge in self.undirected)])
         return graph
+
+    def diagram(self) -> Diagram:
+        """Arcs that every graph of the class has, and lines for those that go either way."""
+        return graph_diagram(self.nodes, self.directed, self.undirected)
+
+    def _repr_html_(self) -> str:
+        return Report([self.diagram(), Code(str(self))])._repr_html_()
 
     def __repr__(self) -> str:
         return f"CPDAG({str(self)!r})"

@@ -1,4 +1,4 @@
-"""A table as the arrays that scores are computed from, and the checks that it makes sense to learn from."""
+"""A table as the arrays that scores are computed from."""
 
 from __future__ import annotations
 
@@ -7,19 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from bayesnet_ppl.data.columns import Column
 from bayesnet_ppl.data.interventions import Interventions, intervened_rows
 from bayesnet_ppl.data.labels import MISSING, Labels, as_label
 from bayesnet_ppl.data.tables import Table
-from bayesnet_ppl.errors import DataError, LimitError, listing
-from bayesnet_ppl.structure.gaussian import COLLINEAR
+from bayesnet_ppl.errors import DataError
 
-MOST_STATES = 1000
-"""The most states of a column in a search."""
-
-_FEWEST_IDENTIFIERS = 20
+_LARGEST = 1e70
 
 
 @dataclass(frozen=True)
@@ -56,13 +51,16 @@ class Observations:
         counts = table.weights(weights)
         if not len(table) or (counts is not None and not counts.any()):
             raise DataError("The data has no rows, or none of positive weight, so there is nothing to score.")
+        counted = np.ones(len(table), dtype=bool) if counts is None else counts > 0
         set_by_hand = intervened_rows(table, interventions, names)
         return cls(
             table,
             names,
             tuple(discrete.values()),
-            tuple(nothing if name in hidden else table[name].codes(labels) for name, labels in discrete.items()),
-            np.array([table[name].numbers for name in continuous]).reshape(len(continuous), len(table)).T,
+            tuple(
+                nothing if name in hidden else _codes(table[name], labels, counted) for name, labels in discrete.items()
+            ),
+            np.array([_numbers(table[name], counted) for name in continuous]).reshape(len(continuous), len(table)).T,
             counts,
             {names.index(name): rows for name, rows in set_by_hand.items() if rows.any()},
         )
@@ -91,9 +89,11 @@ class Observations:
 
     @cached_property
     def constant(self) -> list[int]:
-        """The nodes that are seen in one state only."""
+        """The nodes that are seen with one value only."""
         seen = (codes[self._counted] for codes in self.codes)
-        return [node for node, codes in enumerate(seen) if (top := codes.max()) >= 0 and _only(codes, top)]
+        discrete = [(top := codes.max()) >= 0 and _only(codes, top) for codes in seen]
+        values = self.values[self._counted]
+        return np.flatnonzero([*discrete, *(np.nanmin(values, axis=0) == np.nanmax(values, axis=0))]).tolist()
 
     @cached_property
     def centres_and_scales(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,52 +124,34 @@ def _only(codes: np.ndarray, state: int) -> bool:
     return not ((codes != state) & (codes >= 0)).any()
 
 
+def _codes(column: Column, labels: Labels, counted: np.ndarray) -> np.ndarray:
+    """A gap in a row of no weight is no gap: any state will do there."""
+    codes = column.codes(labels)
+    if codes.min() >= 0:
+        return codes
+    if codes[counted].max() < 0:
+        raise _empty(column)
+    return np.where(counted, codes, codes.clip(0))
+
+
+def _numbers(column: Column, counted: np.ndarray) -> np.ndarray:
+    if np.isnan(numbers := column.numbers[counted]).all():
+        raise _empty(column)
+    if (size := np.nanmax(np.abs(numbers))) and not 1 / _LARGEST < size < _LARGEST:
+        raise DataError(
+            f"The numbers in {column.name!r} are too large or too small to square safely. Change their unit."
+        )
+    return column.numbers
+
+
+def _empty(column: Column) -> DataError:
+    return DataError(f"Column {column.name!r} is empty in every row that counts. Drop it, or declare a hidden node.")
+
+
 def _states_of(column: Column) -> Labels | None:
     if column.is_discrete:
         if not column.labels:
-            raise DataError(f"Column {column.name!r} is empty in every row. Drop it, or declare a hidden node.")
+            raise _empty(column)
         return column.labels
     low = np.nanmin(column.numbers)
     return (as_label(low),) if low == np.nanmax(column.numbers) else None
-
-
-def refuse_identifiers(seen: Observations) -> None:
-    """A column that names the rows determines every other column, and so teaches nothing."""
-    rows = float(seen.row_weights.sum())
-    for name, labels, codes in zip(seen.names, seen.states, seen.codes, strict=False):
-        if len(labels) < _FEWEST_IDENTIFIERS:
-            continue
-        if (distinct := len(np.unique(codes[codes >= 0]))) > max(rows / 2, _FEWEST_IDENTIFIERS - 1):
-            raise DataError(
-                f"Column {name!r} looks like an identifier: it has {distinct:,} distinct labels in {rows:,.0f} rows. "
-                "Drop it, or group its labels into a few states."
-            )
-        if len(labels) > MOST_STATES:
-            raise LimitError(
-                f"Column {name!r} has {len(labels):,} states, and a search takes at most {MOST_STATES:,}. "
-                "If it is an identifier, drop it; otherwise group its labels."
-            )
-    for name, values in zip(seen.continuous, seen.values.T, strict=True):
-        whole = pd.api.types.is_integer_dtype(seen.table[name].series) and rows == len(values) >= _FEWEST_IDENTIFIERS
-        if whole and np.ptp(values) == len(values) - 1 and len(np.unique(values)) == len(values):
-            raise DataError(
-                f"Column {name!r} looks like an identifier: it numbers the rows from {values.min():.0f} to "
-                f"{values.max():.0f}. Drop it, or convert it to floats if it is a measurement."
-            )
-
-
-def refuse_collinear(seen: Observations) -> None:
-    """A column that is a linear function of others has no noise for a Gaussian score to measure."""
-    if not seen.continuous:
-        return
-    root, distinct = seen.standard_root()
-    # With few rows any columns are collinear, so only those are checked that leave two rows over.
-    for column in range(2, min(root.shape[1], distinct - 2)):
-        if abs(root[column, column]) <= 100 * COLLINEAR * np.linalg.norm(root[:, column]):
-            slopes = np.linalg.lstsq(root[:column, :column], root[:column, column])[0][1:]
-            others = [name for name, slope in zip(seen.continuous, slopes, strict=False) if abs(slope) > 1e-6]
-            if others:
-                raise DataError(
-                    f"The columns are collinear: {seen.continuous[column - 1]!r} is an exact linear function of "
-                    f"{listing(others)}. Drop one of them."
-                )

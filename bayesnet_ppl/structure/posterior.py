@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.diagram import Diagram, counted, graph_diagram
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.report import Facts, Report, Reported
 from bayesnet_ppl.errors import ConvergenceWarning, DataError, MethodError, check_choice, check_count, notify
@@ -19,7 +20,7 @@ from bayesnet_ppl.structure.constraints import Arcs, Constraints, GraphPrior
 from bayesnet_ppl.structure.methods import check_exact, is_little_work
 from bayesnet_ppl.structure.objective import Objective
 from bayesnet_ppl.structure.problem import Problem
-from bayesnet_ppl.structure.rules import ScoreLike
+from bayesnet_ppl.structure.rules import ScoreLike, check_number
 from bayesnet_ppl.structure.scorers import objective_of
 from bayesnet_ppl.structure.subsets import family_table
 from bayesnet_ppl.structure.work import Clock
@@ -120,6 +121,12 @@ class StructurePosterior(Reported):
         seed = self._seed if seed is None else entropy(seed)
         return averaged_query(self._problem, self._ensemble.mixture, target, (given, do, soft), seed, progress)
 
+    def diagram(self, threshold: float = 0.1) -> Diagram:
+        """Every arc whose probability is at least `threshold`, as wide as it is probable."""
+        threshold, arcs = check_number("threshold", threshold, 0, 1), self.edge_probabilities
+        likely = {arc: chance for arc, chance in arcs.stack().items() if chance >= threshold}
+        return graph_diagram(arcs.index, likely, notes=[f"Arcs with a probability of {threshold:g} or more"])
+
     def _by_arc(self, matrix: np.ndarray) -> pd.DataFrame:
         names, nodes = self._problem.seen.names, list(self._problem.nodes)
         frame = pd.DataFrame(matrix.T, pd.Index(names, name="parent"), pd.Index(names, name="child"))
@@ -141,7 +148,8 @@ class StructurePosterior(Reported):
             if len(shown)
             else "No two nodes are joined with a probability of 1% or more."
         )
-        return Report([f"Posterior over the DAGs on {len(arcs)} nodes", Facts(facts), table, *more])
+        title = f"Posterior over the DAGs on {counted(len(arcs), 'node')}"
+        return Report([title, self.diagram(), Facts(facts), table, *more])
 
 
 def structure_posterior(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from bayesnet_ppl.structure.constraints import Constraints
 from bayesnet_ppl.structure.dags import Dag, as_sets, compelled, members
 from bayesnet_ppl.structure.graphs import CPDAG, named_arcs, named_class
 from bayesnet_ppl.structure.objective import Space
-from bayesnet_ppl.structure.observations import Observations, refuse_collinear, refuse_identifiers
+from bayesnet_ppl.structure.observations import Observations
 from bayesnet_ppl.structure.partitioned import observe, source_of
 from bayesnet_ppl.structure.rules import Rule, ScoreLike, rule_of
 from bayesnet_ppl.structure.scorers import local_scores
+from bayesnet_ppl.structure.screening import question_units, refuse_collinear, refuse_identifiers, refuse_recoded
 
 type Hidden = Mapping[str, Sequence[Any]] | None
 
@@ -56,12 +58,17 @@ class Problem:
         if not (columns := [name for name in table.names if name not in aside]):
             raise DataError("The data has no columns to learn a graph on.")
         declared = _hidden_states(hidden, table.names)
+        if declared and callable(score):
+            raise MethodError("A score function sees only columns, so it cannot score hidden nodes. Use a named score.")
         seen = observe(table, [*columns, *declared], declared, declared, weights, interventions, callable(score))
         if not callable(score):
             refuse_identifiers(seen)
         rule = rule_of(score, seen)
         if rule.function is None:
             refuse_collinear(seen)
+            refuse_recoded(seen)
+        if score is None and rule.name == "BGe":
+            question_units(seen)
         space, rows = constraints.space(seen, rule.function is not None), table if isinstance(table, Table) else data
         options = {"data": rows, "weights": weights, "interventions": interventions}
         return cls((*columns, *declared), declared, seen, rule, space, options)
@@ -102,6 +109,12 @@ class Problem:
         """The graph's equivalence class, given the interventions."""
         return named_class(self.seen.names, dag, self.compelled(dag))
 
+    def oriented(self, dag: Dag) -> CPDAG:
+        """The class, with the arcs directed too that the constraints keep from being reversed."""
+        barred = as_sets(~self.space.allowed.T)
+        known = [one | other for one, other in zip_longest(barred, self._told_apart, fillvalue=0)]
+        return named_class(self.seen.names, dag, compelled(dag, known))
+
     @cached_property
     def _told_apart(self) -> list[int]:
         """For each node, the others such that some row sets just one of the two by hand."""
@@ -134,4 +147,6 @@ def _hidden_states(hidden: Hidden, columns: Sequence[str]) -> dict[str, Labels]:
         if name in columns:
             raise SpecError(f"{name!r} is declared hidden, but the data has such a column. Drop one or the other.")
         spec.declare(str(name), states)
+        if len(spec.states[str(name)]) < 2:
+            raise SpecError(f"The hidden node {name!r} has one state, so it can explain nothing. Give it two or more.")
     return spec.states

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -86,10 +87,13 @@ class Rule:
 
 def rule_of(score: ScoreLike, seen: Observations) -> Rule:
     """Settle a user's choice. None is BDeu for discrete data, BGe for continuous and the evidence for mixed."""
-    discrete = [name for name, labels in zip(seen.names, seen.states, strict=False) if len(labels) > 1]
+    discrete = [
+        seen.names[node] for node, labels in enumerate(seen.states) if len(labels) > 1 and node not in seen.constant
+    ]
     if score is None:
         score = "bdeu" if not seen.continuous else "evidence" if discrete else "bge"
     if callable(score) and not isinstance(score, type):
+        _check_signature(score)
         return Rule(getattr(score, "__name__", "function"), function=score)
     if not isinstance(score, BDeu | BDs | BGe):
         check_choice("score", name := score.lower() if isinstance(score, str) else score, NAMES)
@@ -98,8 +102,14 @@ def rule_of(score: ScoreLike, seen: Observations) -> Rule:
     if score == "evidence":
         return Rule("evidence", _K2, DefaultPrior(centres, scales), centres, scales)
     if isinstance(score, str) and score != "k2":
-        cost = penalty(score, float(seen.row_weights.sum()))
-        return Rule(score.upper() if cost else "log likelihood", Likelihood(cost), LeastSquares(cost), centres, scales)
+        rows = float(seen.row_weights.sum())
+        if score == "bic" and seen.weights is not None and rows < 2:
+            raise DataError(
+                f"BIC takes the total weight as the number of rows, but that is only {rows:.3g}. "
+                "Scale the weights to add up to the sample size."
+            )
+        cost, name = penalty(score, rows), "log likelihood" if score == "loglik" else score.upper()
+        return Rule(name, Likelihood(cost), LeastSquares(cost), centres, scales)
     if isinstance(score, BGe):
         _refuse("BGe", discrete, "discrete")
         centres = centres if score.mean is None else np.full(len(centres), score.mean)
@@ -109,6 +119,15 @@ def rule_of(score: ScoreLike, seen: Observations) -> Rule:
     if isinstance(score, BDeu):
         return Rule(name, Dirichlet("bdeu", score.ess), prior=score)
     return Rule(name, Dirichlet("bds", score.ess) if isinstance(score, BDs) else _K2)
+
+
+def _check_signature(function: LocalScore) -> None:
+    try:
+        inspect.signature(function).bind("node", (), None)
+    except TypeError:
+        raise MethodError("A score function takes three arguments: the node, its parents and the rows.") from None
+    except ValueError:  # a compiled function may not say
+        pass
 
 
 def _refuse(score: str, columns: list[str], kind: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.display.diagram import Diagram, counted
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.report import Code, Facts, Report, Reported
 from bayesnet_ppl.errors import check_choice, listing, notify
@@ -34,7 +35,7 @@ class SearchResult(Reported):
     Attributes:
         network: The best graph, with the prior that scored it if there is one, ready for `fit`.
         score: Its score on the data, without the prior over graphs.
-        cpdag: Its equivalence class. The data cannot orient the edges that are undirected there.
+        cpdag: Its equivalence class. No independence orients the edges that are undirected there.
         optimal: Whether it is proved that no graph within the constraints is better.
         method: The method that ran.
         max_parents: The limit on parents under which it ran; None for no limit.
@@ -46,6 +47,11 @@ class SearchResult(Reported):
     optimal: bool
     method: str
     max_parents: int | None
+    _oriented: CPDAG
+
+    def diagram(self) -> Diagram:
+        """The best graph. A line is an arc that neither its equivalence class nor the constraints direct."""
+        return self._oriented.diagram()
 
     def _report(self) -> Report:
         limit = "" if self.max_parents is None else f" with at most {self.max_parents} parents a node"
@@ -55,10 +61,13 @@ class SearchResult(Reported):
             ("search", f"{self.method}; {proof} of the graphs allowed{limit}"),
             ("network", Code(str(self.network))),
         ]
-        if edges := [" -- ".join(edge) for edge in self.cpdag.undirected]:
+        if edges := [" -- ".join(edge) for edge in self._oriented.undirected]:
             facts.append(("either way", listing(edges, quote=False)))
+        if arcs := [" -> ".join(arc) for arc in self._oriented.directed if arc not in self.cpdag.directed]:
+            facts.append(("directed by constraints", listing(arcs, quote=False)))
         graph = self.network.graph
-        return Report([f"A graph of {len(graph)} nodes and {graph.number_of_edges()} arcs", Facts(facts)])
+        title = f"A graph of {counted(len(graph), 'node')} and {counted(graph.number_of_edges(), 'arc')}"
+        return Report([title, self.diagram(), Facts(facts)])
 
 
 def search(
@@ -123,7 +132,8 @@ def search(
         name, optimal = outcome.method, outcome.method == "exact" and outcome.finished
     if not outcome.finished:
         notify(f"The search reached its time limit of {time_limit:g} s, so this is only the best graph found by then.")
-    return SearchResult(problem.network(outcome.dag), found, problem.cpdag(outcome.dag), optimal, name, max_parents)
+    network, cpdag = problem.network(outcome.dag), problem.cpdag(outcome.dag)
+    return SearchResult(network, found, cpdag, optimal, name, max_parents, problem.oriented(outcome.dag))
 
 
 def _with_gaps(

@@ -22,7 +22,7 @@ from bayesnet_ppl.inference.em_mixed import LinePrior, MixedClimb
 from bayesnet_ppl.inference.em_tables import TableClimb
 from bayesnet_ppl.structure.dags import Dag, ancestors, as_marks, as_sets, compelled, members, neighbours
 from bayesnet_ppl.structure.methods import Outcome, find_graph
-from bayesnet_ppl.structure.objective import Space
+from bayesnet_ppl.structure.objective import Objective, Space
 from bayesnet_ppl.structure.observations import Observations
 from bayesnet_ppl.structure.problem import check_scored
 from bayesnet_ppl.structure.rules import Rule, rule_of
@@ -60,20 +60,12 @@ class StructuralEM:
     ) -> tuple[Outcome, float, float]:
         """The best graph, its score and the Monte Carlo error of that.
 
-        Rounds climb while that helps, and only then use the costlier `method`.
+        With hidden nodes it climbs twice, so that the outcome is no worse than the graph that does without them.
         """
-        best, climbing = self._fit(self._start(), None, rng), method != "hill-climb"
-        for done in range(_MOST_ROUNDS):
-            objective = objective_of(self.rule, best.filled, self.space, self.clock)
-            outcome = find_graph(objective, best.dag, "hill-climb" if climbing else method, rng, lambda share: None)
-            same = (neighbours(outcome.dag), compelled(outcome.dag)) == (neighbours(best.dag), compelled(best.dag))
-            trial = best if same else self._fit(outcome.dag, best.filled, rng)
-            if gained := trial.value > best.value + _TOLERANCE:
-                best = trial
-            if not outcome.finished or not (gained or climbing):
-                break
-            climbing = gained and method != "hill-climb"
-            advance(1 - 0.8 ** (done + 1))
+        outcome, best = self._climb(start := self._start(), method, rng, advance)
+        if self.hidden and outcome.finished and start != (least := as_sets(self.space.required)):
+            outcome, plain = self._climb(least, method, rng, lambda share: None)
+            best = plain if plain.value > best.value else best
         check_scored(self.rule, best.filled, best.dag, local_scores(self.rule, best.filled, best.dag))
         scores = [best.score, *(self._fit(best.dag, best.filled, rng).score for _ in range(_REPEATS))]
         return (
@@ -81,6 +73,24 @@ class StructuralEM:
             float(np.mean(scores)),
             float(np.std(scores, ddof=1) / len(scores) ** 0.5),
         )
+
+    def _climb(
+        self, start: Dag, method: str, rng: np.random.Generator, advance: Callable[[float], None]
+    ) -> tuple[Outcome, _Fitted]:
+        """Rounds climb while that helps, and only then use the costlier `method`."""
+        best, climbing = self._fit(start, None, rng), method != "hill-climb"
+        for done in range(_MOST_ROUNDS):
+            objective = objective_of(self.rule, best.filled, self.space, self.clock)
+            outcome = find_graph(objective, best.dag, "hill-climb" if climbing else method, rng, lambda share: None)
+            same = _interchangeable(objective, outcome.dag, best.dag)
+            trial = best if same else self._fit(outcome.dag, best.filled, rng)
+            if gained := trial.value > best.value + _TOLERANCE:
+                best = trial
+            if not outcome.finished or not (gained or climbing):
+                break
+            climbing = gained and method != "hill-climb"
+            advance(1 - 0.8 ** (done + 1))
+        return outcome, best
 
     def _start(self) -> Dag:
         """The required arcs, and a hidden node as the parent of all that it may be: alone it would stay alone."""
@@ -108,6 +118,12 @@ class StructuralEM:
         score = float(local_scores(self.rule, filled, dag).sum() - likelihood + model.log_likelihood(run))
         prior = 0.0 if self.space.log_odds is None else self.space.log_odds[as_marks(dag, len(dag))].sum()
         return _Fitted(dag, filled, score, score + prior if math.isfinite(score) else -math.inf)
+
+
+def _interchangeable(objective: Objective, one: Dag, other: Dag) -> bool:
+    """Equivalent graphs need not tie: interventions, a prior over graphs or the score may tell them apart."""
+    equivalent = (neighbours(one), compelled(one)) == (neighbours(other), compelled(other))
+    return equivalent and objective.by_node(one).sum() <= objective.by_node(other).sum() + _TOLERANCE
 
 
 class _Model:
