@@ -11,8 +11,13 @@ import numpy as np
 from bayesnet_ppl.data.counts import group_cells, stack_codes
 
 
+def is_present(cells: np.ndarray) -> np.ndarray:
+    """The mask of the codes or numbers that are not missing."""
+    return ~np.isnan(cells) if cells.dtype.kind == "f" else cells >= 0
+
+
 @dataclass(frozen=True)
-class Cases:
+class RowCases:
     """`size` rows. Each array of `cells` holds codes (-1 if missing) or numbers (NaN if missing).
 
     An array has shape (size,), or (draws, size) once it has been sampled. `unscored` masks the cells whose
@@ -29,9 +34,7 @@ class Cases:
         if name not in self.cells:
             return np.zeros(self.size, dtype=bool)
         cells = self.cells[name]
-        return (
-            np.ones(self.size, bool) if cells.ndim > 1 else ~np.isnan(cells) if cells.dtype.kind == "f" else cells >= 0
-        )
+        return np.ones(self.size, dtype=bool) if cells.ndim > 1 else is_present(cells)
 
     def knows(self, name: str) -> bool:
         """Whether a cell is known in every row."""
@@ -45,13 +48,21 @@ class Cases:
         """Whether a cell is unscored in every row."""
         return name in self.unscored and bool(self.unscored[name].all())
 
-    def take(self, rows: np.ndarray) -> Cases:
+    def take(self, rows: np.ndarray) -> RowCases:
         """Some of the rows, with the columns that are then empty left out."""
-        taken = Cases(len(rows), {name: cells[..., rows] for name, cells in self.cells.items()})
+        if len(rows) == self.size == 1 and len(self._complete) == len(self.cells):
+            return self
+        taken = RowCases(len(rows), {name: cells[..., rows] for name, cells in self.cells.items()})
         cells = {name: cells for name, cells in taken.cells.items() if taken.present(name).any()}
-        return Cases(len(rows), cells, {name: mask[rows] for name, mask in self.unscored.items()}, self.soft)
+        return RowCases(len(rows), cells, {name: mask[rows] for name, mask in self.unscored.items()}, self.soft)
 
-    def having(self, cells: Mapping[str, np.ndarray]) -> Cases:
+    def repeated(self, rows: np.ndarray, times: int) -> RowCases:
+        """Some of the rows, each several times running, with every column."""
+        rows = np.repeat(rows, times)
+        cells = {name: column[rows] for name, column in self.cells.items()}
+        return RowCases(len(rows), cells, {name: mask[rows] for name, mask in self.unscored.items()}, self.soft)
+
+    def having(self, cells: Mapping[str, np.ndarray]) -> RowCases:
         """The rows with more cells known and unscored."""
         unscored = dict.fromkeys(cells, np.ones(self.size, dtype=bool))
         return replace(self, cells={**self.cells, **cells}, unscored={**self.unscored, **unscored})
@@ -70,7 +81,7 @@ class Cases:
         group = group_cells(stack_codes(masks, self.size).astype(np.int8))[1]
         yield from np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
 
-    def distinct(self) -> tuple[Cases, np.ndarray]:
+    def distinct(self) -> tuple[RowCases, np.ndarray]:
         """The distinct rows, and each row's position among them."""
         columns = [c if c.dtype.kind != "f" else np.unique(c, return_inverse=True)[1] for c in self.cells.values()]
         group = group_cells(stack_codes([*columns, *(m.astype(np.int8) for m in self.unscored.values())], self.size))[1]

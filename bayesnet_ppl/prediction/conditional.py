@@ -5,7 +5,7 @@ P(X | e, D) = E[P(X, e | θ)] / E[P(e | θ)], so each piece counts in proportion
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ class Conditional:
     `log_evidence` (rows, draws, samples) is log p(e); `joint` (rows, draws, samples, states, parts) is the probability
     of each joint state of the discrete targets, split into parts; in each part the continuous targets are
     `mean` (..., targets) plus `root` (..., targets, targets) times standard Normal noise. A sampled target has no root.
+    With `replicates`, θ has one value, and the draws are independent runs of the sampler.
     """
 
     log_evidence: np.ndarray
@@ -28,6 +29,7 @@ class Conditional:
     mean: np.ndarray | None
     root: np.ndarray | None
     sampled: bool
+    replicates: bool = field(default=False, kw_only=True)
 
     @property
     def method(self) -> str:
@@ -57,8 +59,9 @@ class Conditional:
         return self.weights[..., None, None] * self.joint
 
     def effective_size(self) -> np.ndarray:
-        """Kish's effective number of weighted draws and samples, for each row."""
-        return 1 / (self.weights**2).sum(axis=(1, 2))
+        """Kish's effective number of weighted draws, for each row. Samples under one θ cannot stand in for more θ."""
+        weights = self.weights if self.replicates else self.weights.sum(axis=2, keepdims=True)
+        return 1 / (weights**2).sum(axis=(1, 2))
 
     def probability(self) -> tuple[np.ndarray, np.ndarray]:
         """P(state | e, D) and its standard error, each of shape (rows, states)."""
@@ -67,6 +70,9 @@ class Conditional:
     def by_draw(self) -> np.ndarray:
         """P(state | e, θ) for the first row, of shape (draws, states), over the draws in which e is possible."""
         possible = self.log_by_draw[0] > -np.inf
+        if self.log_evidence.shape[2] == 1:
+            joint = self.joint[0, :, 0].sum(axis=2)
+            return joint if possible.all() else joint[possible]
         logs, joint = self.log_evidence[0, possible], self.joint[0, possible].sum(axis=3)
         within = np.exp(logs - logs.max(axis=1, keepdims=True))
         return (within[..., None] * joint).sum(axis=1) / within.sum(axis=1, keepdims=True)
@@ -77,10 +83,14 @@ class Conditional:
         residuals = terms - self.weights.sum(axis=2)[..., None] * total[:, None]
         return total, np.sqrt((residuals**2).sum(axis=1)) * (terms.shape[1] > 1)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def means(self) -> tuple[np.ndarray, np.ndarray]:
         """The continuous targets' predictive mean and its standard error, each of shape (rows, targets)."""
-        return self._ratio((self.shares[..., None] * self.mean).sum(axis=(2, 3, 4)))
+        assert self.mean is not None
+        mean, error = self._ratio(_weighted(self.shares[..., None], self.mean).sum(axis=(2, 3, 4)))
+        return _or_infinite(mean), _or_infinite(error)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def covariance(self) -> np.ndarray:
         """The continuous targets' predictive covariance, of shape (rows, targets, targets)."""
         assert self.mean is not None
@@ -88,7 +98,7 @@ class Conditional:
         spread = offset[..., :, None] * offset[..., None, :]
         if self.root is not None:
             spread = spread + (self.root[..., :, None, :] * self.root[..., None, :, :]).sum(axis=-1)
-        return (self.shares[..., None, None] * spread).sum(axis=(1, 2, 3, 4))
+        return _or_infinite(_weighted(self.shares[..., None, None], spread).sum(axis=(1, 2, 3, 4)))
 
     def _flat(self, array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, self.shares.shape).reshape(len(self.shares), -1)
@@ -117,20 +127,36 @@ class Conditional:
         return where[2], numbers
 
 
+def _weighted(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """shares × values, in which a piece with no share counts for nothing even if its value has overflowed."""
+    return shares * values if np.isfinite(values).all() else np.where(shares > 0, shares * values, 0.0)
+
+
+def _or_infinite(moment: np.ndarray) -> np.ndarray:
+    """A moment that is past the range of floats is infinite."""
+    return np.where(np.isnan(moment), np.inf, moment)
+
+
+def _middle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Halve a bracket; on a log scale if it spans orders of magnitude, as it does under a vague prior."""
+    a, b = np.arcsinh(low), np.arcsinh(high)
+    return np.where(b - a > 1, np.sinh((a + b) / 2), (low + high) / 2)
+
+
+@np.errstate(all="ignore")
 def _mixture_quantile(shares: np.ndarray, means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:
     """Solve Σ share Φ((x - mean) / sd) = level in each row, by Newton's method kept inside a bracket."""
     own = means + sds * ndtri(level)  # the answer lies between the least and the greatest of the parts' own quantiles
     low, high, x = own.min(axis=1), own.max(axis=1), (shares * own).sum(axis=1)
     todo = np.arange(len(x))
-    for _ in range(200):
+    for attempt in range(200):
         z = (x[todo, None] - means[todo]) / sds[todo]
         excess = (shares[todo] * ndtr(z)).sum(axis=1) - level
         slope = (shares[todo] * np.exp(-0.5 * z**2) / sds[todo]).sum(axis=1) / np.sqrt(2 * np.pi)
         low[todo], high[todo] = np.where(excess < 0, x[todo], low[todo]), np.where(excess > 0, x[todo], high[todo])
-        with np.errstate(all="ignore"):
-            step = x[todo] - excess / slope
-        inside = (step >= low[todo]) & (step <= high[todo])
-        x[todo] = np.where(inside, step, (low[todo] + high[todo]) / 2)
+        step = x[todo] - excess / slope
+        inside = (step >= low[todo]) & (step <= high[todo]) & (attempt < 8 or attempt % 2 == 0)  # Newton may cycle
+        x[todo] = np.where(inside, step, _middle(low[todo], high[todo]))
         todo = todo[~inside | (np.abs(excess) > 1e-5 * min(level, 1 - level))]
         if not len(todo := todo[high[todo] - low[todo] > 1e-14 * np.abs(x[todo])]):
             break

@@ -9,16 +9,17 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from bayesnet_ppl.errors import LimitError, listing, notify
+from bayesnet_ppl.errors import LimitError, notify
 from bayesnet_ppl.factors.elimination import eliminate, sample
 from bayesnet_ppl.factors.factor import Factor
 from bayesnet_ppl.factors.schedule import Cost, schedule_for
 from bayesnet_ppl.model.field import APPROXIMATE, LogLinearModel
-from bayesnet_ppl.model.model import MOST_CELLS, Model
+from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.model.scope import Values
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.conditional import Conditional
-from bayesnet_ppl.prediction.engine import MOST_WORK, Predictor, Request
+from bayesnet_ppl.prediction.conditioning import MOST_WORK, Request, check_joint
+from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.tables import evidence_factors
 
 _CHUNK = 4_000_000  # rows × draws × cells handled at a time
@@ -56,21 +57,21 @@ class FieldPredictor(Predictor):
     def at_fitted(self, plate: str, values: Values) -> Self:
         return self if values is self.values else type(self)(self.model, values, self.count)
 
-    def relevant(self, cases: Cases, targets: Sequence[str]) -> list[str]:
+    def relevant(self, cases: RowCases, targets: Sequence[str]) -> list[str]:
         return list(self.model.nodes)  # no potential sums to one, so none can be left out
 
     def averaged(self, names: Sequence[str]) -> tuple[Values, int]:
         return self.values, self.count
 
-    def factors(self, values: Values, cases: Cases, names: Sequence[str]) -> list[Factor]:
+    def factors(self, values: Values, cases: RowCases, names: Sequence[str]) -> list[Factor]:
         return self._cut(cases, range(len(self.model.field.cliques)))
 
-    def simulate(self, cases: Cases, names: Sequence[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def simulate(self, cases: RowCases, names: Sequence[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
         chosen = rng.permutation(self.count)[: max(1, cases.size)]
         drawn = self._sample(chosen, math.ceil(cases.size / len(chosen)), rng)
         return {name: codes.T.ravel()[: cases.size] for name, codes in drawn.items()}
 
-    def replicate(self, cases: Cases, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def replicate(self, cases: RowCases, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return self._sample(np.arange(self.count), cases.size, rng)
 
     def _sample(self, draws: np.ndarray, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -88,7 +89,7 @@ class FieldPredictor(Predictor):
                     codes[v, draw : draw + step, row : row + rows] = states[:, 0].T  # type: ignore[index]
         return dict(zip(nodes, codes, strict=True))
 
-    def condition(self, cases: Cases, request: Request) -> Iterator[tuple[np.ndarray, Conditional]]:
+    def condition(self, cases: RowCases, request: Request) -> Iterator[tuple[np.ndarray, Conditional]]:
         if not request.by_draw:  # that is a second look at a question already asked
             self._notice()
         if not request.targets or not self.model.pseudo:
@@ -102,15 +103,11 @@ class FieldPredictor(Predictor):
             yield from self._solve_alike(rows, cases.take(rows), request.targets)
 
     def _solve_alike(
-        self, rows: np.ndarray, cases: Cases, targets: Sequence[str]
+        self, rows: np.ndarray, cases: RowCases, targets: Sequence[str]
     ) -> Iterator[tuple[np.ndarray, Conditional]]:
         scopes, cost = self._plan(cases, targets)
         states = math.prod(self.model.sizes(tuple(targets)))
-        if states * self.count > MOST_CELLS:
-            raise LimitError(
-                f"The targets {listing(targets)} have {states:,} joint states, too many to hold for "
-                f"{self.count:,} draws. Ask about fewer at once, or use most_probable() or simulate()."
-            )
+        check_joint(targets, states, self.count)
         self._require(cost, self.count, "This question")
         cells = states + sum(math.prod(self.model.sizes(scope)) for scope in scopes.values() if scope)
         names = list(dict.fromkeys([*targets, *cases.soft, *(name for scope in scopes.values() for name in scope)]))
@@ -134,10 +131,10 @@ class FieldPredictor(Predictor):
             self._log_z = self.model.field.log_partition(self._logs)
         return log_total - self._log_z
 
-    def _known(self, cases: Cases) -> dict[int, np.ndarray]:
+    def _known(self, cases: RowCases) -> dict[int, np.ndarray]:
         return {v: cases.cells[name] for v, name in enumerate(self.model.nodes) if cases.knows(name)}
 
-    def _plan(self, cases: Cases, targets: Sequence[str]) -> tuple[dict[int, tuple[str, ...]], Cost]:
+    def _plan(self, cases: RowCases, targets: Sequence[str]) -> tuple[dict[int, tuple[str, ...]], Cost]:
         """The cliques that matter, each with its nodes that some row does not know; and the cost of those."""
         field, nodes, known = self.model.field, self.model.nodes, self._known(cases)
         unknown = {c: [v for v in clique if v not in known] for c, clique in enumerate(field.cliques)}
@@ -157,7 +154,7 @@ class FieldPredictor(Predictor):
             seen.update(new)
         return seen
 
-    def _cut(self, cases: Cases, cliques: Iterable[int]) -> list[Factor]:
+    def _cut(self, cases: RowCases, cliques: Iterable[int]) -> list[Factor]:
         """These potentials at the cells that every row knows. Those known in full are added up as one factor."""
         field, nodes, known = self.model.field, self.model.nodes, self._known(cases)
         factors, whole = [], []

@@ -1,4 +1,4 @@
-"""The rows that were fitted, draw by draw: their log likelihood, and replicates of them."""
+"""The rows that were fitted, draw by draw: their log likelihood, and their nodes under the prior."""
 
 from __future__ import annotations
 
@@ -6,14 +6,64 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesnet_ppl.errors import notify
-from bayesnet_ppl.prediction.cases import Cases
-from bayesnet_ppl.prediction.engine import Predictor, Request
+from bayesnet_ppl.conjugate.closed_form import check_size
+from bayesnet_ppl.conjugate.trivial import prior_draws, require_proper
+from bayesnet_ppl.errors import MethodError, notify
+from bayesnet_ppl.model.model import Model
+from bayesnet_ppl.model.scope import Scope, Values
+from bayesnet_ppl.prediction.cases import RowCases, is_present
+from bayesnet_ppl.prediction.conditioning import Request
+from bayesnet_ppl.prediction.engine import Predictor
+from bayesnet_ppl.prediction.forward import draw_nodes
+from bayesnet_ppl.prediction.row import Row
 
 _SAMPLES = 64  # for each draw, where a gap cannot be summed out exactly
 
 
-def log_likelihood(predictor: Predictor, cases: Cases, rng: np.random.Generator) -> np.ndarray:
+def fitted_cases(row: Row, plate: str) -> RowCases:
+    """The members of a plate as they were fitted."""
+    model = row.model
+    cells = {name: model.values(node) for name, node in row.nodes.items() if node.observed}
+    for name in row.covariates(row.nodes):
+        if name in model.variables and model.variables[name].is_parameter:
+            cells[plate] = model.codes(plate, plate)
+            continue
+        column = (model.codes if name in model.axes or name == plate else model.numbers)(plate, name)
+        if not (present := is_present(column)).all():
+            if name in model.variables:
+                raise MethodError(
+                    f"{name!r} is missing for a whole group, so that group's rows have no likelihood or replicates "
+                    "of their own. Fill it in, or leave out predictive= and log_likelihood=."
+                )
+            # The fit allows such a gap only where nothing observed depends on it, so any valid value will do.
+            column = np.where(present, column, column[present][0] if present.any() else column.dtype.kind == "f")
+        cells[name] = column
+    unscored = {name: mask for name, mask in model.plates[plate].intervened.items() if name in row.nodes}
+    return RowCases(model.size(plate), cells, unscored)
+
+
+def chained_plates(model: Model) -> list[str]:
+    """The row plates in which a latent value depends on an observed or hidden node of its own row."""
+    variables = model.variables
+    latent = (v for v in model.parameters if v.per_row)
+    chained = (v for v in latent if any(variables[p].per_row and not variables[p].is_parameter for p in v.parents))
+    return list(dict.fromkeys(str(v.plate) for v in chained))
+
+
+def prior_values(model: Model, count: int, rng: np.random.Generator) -> Values:
+    """Draws of the parameters from their prior. In a chained plate they come with the row's other nodes."""
+    chained = chained_plates(model)
+    require_proper(model.parameters, "Nothing can be drawn from that")
+    values = prior_draws(model, [v for v in model.parameters if v.plate not in chained], count, rng)
+    for plate in chained:
+        row = Row(model, plate, latent=True)
+        check_size(model, next(iter(row.nodes.values())), count)
+        cases = fitted_cases(row, plate)
+        values |= draw_nodes(row, Scope(model, values), cases, row.nodes, (count, cases.size), rng)
+    return values
+
+
+def log_likelihood(predictor: Predictor, cases: RowCases, rng: np.random.Generator) -> np.ndarray:
     """log p(a row's observed cells | θ), of shape (draws, rows)."""
     distinct, place = cases.distinct()
     logs, sampled = np.empty((distinct.size, predictor.count)), False
@@ -25,7 +75,7 @@ def log_likelihood(predictor: Predictor, cases: Cases, rng: np.random.Generator)
     return logs[place].T
 
 
-def node_log_likelihood(predictor: Predictor, cases: Cases, name: str, rng: np.random.Generator) -> np.ndarray:
+def node_log_likelihood(predictor: Predictor, cases: RowCases, name: str, rng: np.random.Generator) -> np.ndarray:
     """log p(a node | the nodes before it, θ), of shape (draws, rows). Over the nodes, these add up to the row's.
 
     Where its parents are all observed, this is the node's own term log p(node | parents, θ).
@@ -42,7 +92,7 @@ def node_log_likelihood(predictor: Predictor, cases: Cases, name: str, rng: np.r
     return with_it - without
 
 
-def _only(predictor: Predictor, cases: Cases, names: list[str]) -> Cases:
+def _only(predictor: Predictor, cases: RowCases, names: list[str]) -> RowCases:
     def kept(name: str) -> bool:
         return name in names or name not in predictor.row.nodes
 

@@ -13,7 +13,7 @@ from bayesnet_ppl.families.finite import probabilities
 from bayesnet_ppl.families.real import standard_deviation
 from bayesnet_ppl.model.model import Variable
 from bayesnet_ppl.model.scope import Scope, Values
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.row import Row
 
 
@@ -30,7 +30,7 @@ class PairedScope(Scope):
 def draw_nodes(
     row: Row,
     scope: Scope,
-    cases: Cases,
+    cases: RowCases,
     names: Iterable[str],
     shape: tuple[int, ...],
     rng: np.random.Generator,

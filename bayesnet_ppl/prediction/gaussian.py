@@ -20,7 +20,7 @@ from bayesnet_ppl.conjugate.trivial import check_arguments
 from bayesnet_ppl.factors.factor import Factor
 from bayesnet_ppl.families.real import LOG_2PI, standard_deviation
 from bayesnet_ppl.model.scope import Scope, Values
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.row import Row
 from bayesnet_ppl.prediction.tables import batch_last, enumerated, log_factor
 
@@ -38,7 +38,7 @@ class Component:
     discrete: tuple[str, ...]  # their unknown discrete parents
 
 
-def components(row: Row, cases: Cases, relevant: Sequence[str], together: Sequence[str]) -> list[Component]:
+def components(row: Row, cases: RowCases, relevant: Sequence[str], together: Sequence[str]) -> list[Component]:
     """The groups of unknown continuous nodes, with those of `together` in one."""
     unknown = {name for name in relevant if row.states(name) is None and not cases.knows(name)}
     if not unknown:
@@ -63,7 +63,7 @@ class _LinearScope(AlgebraScope):
     gather = Scope.gather
 
 
-def _arguments(row: Row, values: Values, cases: Cases, component: Component) -> dict[str, dict[str, Any]]:
+def _arguments(row: Row, values: Values, cases: RowCases, component: Component) -> dict[str, dict[str, Any]]:
     nodes = [row.nodes[name] for name in component.nodes]
     given = enumerated(row, cases, nodes, component.discrete)
     given |= {name: Linear(0.0, ((Copy(row.nodes[name], ()), np.float64(1)),)) for name in component.unknown}
@@ -72,7 +72,7 @@ def _arguments(row: Row, values: Values, cases: Cases, component: Component) -> 
     return {node.name: scope.arguments(node) for node in nodes}
 
 
-def is_linear_gaussian(row: Row, values: Values, cases: Cases, component: Component) -> bool:
+def is_linear_gaussian(row: Row, values: Values, cases: RowCases, component: Component) -> bool:
     """Whether every node is Normal, with a mean linear in the unknown nodes and a spread free of them."""
     if any(row.nodes[name].node.family != "Normal" for name in component.nodes):
         return False
@@ -96,7 +96,7 @@ class Integrated:
     root: np.ndarray
 
 
-def integrate(row: Row, values: Values, cases: Cases, component: Component, targets: Sequence[str]) -> Integrated:
+def integrate(row: Row, values: Values, cases: RowCases, component: Component, targets: Sequence[str]) -> Integrated:
     """Integrate out the component's unknown nodes, the targets last."""
     rank = len(component.discrete) + 1
     equations: list[_Equation] = []

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.conjugate.closed_form import check_size
 from bayesnet_ppl.conjugate.trivial import draw_checked, require_proper
+from bayesnet_ppl.data.counts import group_cells, stack_codes
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import QueryError, listing, nearest, notify
 from bayesnet_ppl.model.bind import bind
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.merge import column_axes, joined, new_labels
 from bayesnet_ppl.model.model import Model, Variable
-from bayesnet_ppl.model.scope import Scope
+from bayesnet_ppl.model.scope import Scope, Values
 from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.spec.network import statements_of
 
-NEW = "(new)"
-"""The label of a member of a plate when the row does not say which."""
+_NEW = "(new "  # how the label of a member begins when the row does not say which it is in
 _LEAST_DRAWS = 4000  # of a new group's effects, when the parameters are a point estimate
 
 
@@ -32,8 +33,13 @@ def with_members(model: Model, table: Table, needed: Sequence[str]) -> Table:
     blank = [key for key in keys if axes[key][1] and (key not in table or table[key].missing.any())]
     if not blank:
         return table
+    own = [name for plate in model.plates.values() if not plate.per_row for name in plate.table.names]
+    own = [name for name in dict.fromkeys(own) if name in table and name not in axes.keys() & model.plates.keys()]
+    kinds = group_cells(stack_codes([table[name].factorized[0] for name in own], len(table)))[1]
+    new = np.array([f"{_NEW}{kind})" for kind in kinds], dtype=object)  # rows that describe one group share it
     filled = {
-        key: table.frame[key].astype(object).where(~table[key].missing, NEW) if key in table else NEW for key in blank
+        key: np.where(table[key].missing, new, table.frame[key].to_numpy(object)) if key in table else new
+        for key in blank
     }
     return Table(table.frame.assign(**filled), table.from_text)
 
@@ -58,22 +64,33 @@ def with_new_groups(predictor: Predictor, table: Table, needed: Sequence[str], r
         used.update(variable.parents if variable.name in used else ())
     for variable in (v for v in larger.parameters if not v.per_row and v.name in used):
         if any(model.labels(dim) != larger.labels(dim) for dim in variable.dims):
-            _require_covariates(larger, variable)
-            require_proper([variable], "A new group's value cannot be drawn from that")
-            check_size(larger, variable, count)
-            arguments = Scope(larger, values).over(variable).arguments(variable)
-            drawn = draw_checked(variable, arguments, (count, *larger.sizes(variable.dims)), rng)
-            places = [{label: place for place, label in enumerate(larger.labels(dim))} for dim in variable.dims]
-            seen = [
-                np.array([place[x] for x in model.labels(d)], int)
-                for d, place in zip(variable.dims, places, strict=True)
-            ]
-            drawn[:, *np.ix_(*seen)] = predictor.values[variable.name][
-                :, *np.indices(model.sizes(variable.dims), sparse=True)
-            ]
-            grown[variable.name] = drawn
+            grown[variable.name] = _grow(model, larger, variable, values, count, rng)
     means = {name: mean for name, mean in predictor.means.items() if name not in grown}
     return Predictor(larger, values, count, means, predictor.efficiency)
+
+
+def _grow(
+    model: Model, larger: Model, variable: Variable, values: Values, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A parameter on its longer axes: the fitted draws where there are any, and elsewhere draws given its parents."""
+    _require_covariates(larger, variable)
+    require_proper([variable], "A new group's value cannot be drawn from that")
+    check_size(larger, variable, count)
+    arguments = Scope(larger, values).over(variable).arguments(variable)
+    drawn = draw_checked(variable, arguments, (count, *larger.sizes(variable.dims)), rng)
+    seen = [positions(model.labels(dim), larger.labels(dim)) for dim in variable.dims]
+    drawn[:, *np.ix_(*seen)] = values[variable.name][:, *np.indices(model.sizes(variable.dims), sparse=True)]
+    return drawn
+
+
+def positions(labels: Sequence[Any], among: Sequence[Any]) -> np.ndarray:
+    """Where each label stands among others, or -1.
+
+    >>> positions(["b", "z"], ["a", "b"]).tolist()
+    [1, -1]
+    """
+    places = {label: place for place, label in enumerate(among)}
+    return np.array([places.get(label, -1) for label in labels], dtype=int)
 
 
 def _require_covariates(model: Model, variable: Variable) -> None:
@@ -96,7 +113,7 @@ def _unseen_rows(model: Model, table: Table, names: Sequence[str]) -> np.ndarray
         labels, is_open = axes[key]
         if is_open and key in table and (new := new_labels(table[key], labels)):
             unseen |= table[key].codes((*labels, *new)) >= len(labels)
-            if labels and (named := [label for label in new if label != NEW]):
+            if labels and (named := [label for label in new if not str(label).startswith(_NEW)]):
                 hint = nearest(named[0], labels, cutoff=0.8) if isinstance(named[0], str) else ""
                 notify(f"The fit has not seen {key} {listing(named, 5)}, so new effects are drawn for it.{hint}")
     for axis in (model.axes[name] for name in names):

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_ppl.data.labels import as_label, position
+from bayesnet_ppl.data.labels import Labels, as_label, by_text, position
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, QueryError, listing, nearest
 from bayesnet_ppl.model.merge import column_axes
-from bayesnet_ppl.model.model import Model
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.groups import with_members, with_new_groups
+from bayesnet_ppl.prediction.members import belongs_to_group, covariate, question_group_covariates, with_group_value
 from bayesnet_ppl.prediction.row import Row
+from bayesnet_ppl.spec.network import statements_of
 
 _BLANK = Table(pd.DataFrame(index=["of the question"]))
 
@@ -56,10 +57,17 @@ def given_cells(row: Row, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
     cells = {}
     for name in (name for name in given if name in row.nodes):
         if (states := row.states(name)) is not None:
-            cells[name] = np.array([position(given[name], states, name)])
+            cells[name] = np.array([_code(row, name, states, given[name])])
         else:
             cells[name] = node_cells(row, one_row({name: given[name]}), name)
     return cells
+
+
+def _code(row: Row, name: str, states: Labels, value: Any) -> int:
+    """Where a value stands among a node's states; by its text, if the network matches labels so."""
+    if (label := as_label(value)) not in states and statements_of(row.model.network).text_labels:
+        label = by_text(str(label), states, name)
+    return position(label, states, name)
 
 
 def soft_evidence(row: Row, soft: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -72,7 +80,9 @@ def soft_evidence(row: Row, soft: Mapping[str, Any]) -> dict[str, np.ndarray]:
             )
         likelihood = np.full(len(states), np.nan)
         for label, value in by_state.items():
-            likelihood[position(label, states, name)] = pd.to_numeric(value, errors="coerce")
+            likelihood[_code(row, name, states, label)] = (
+                pd.to_numeric(value, errors="coerce") if pd.api.types.is_scalar(value) else np.nan
+            )
         if not (np.isfinite(likelihood) & (likelihood >= 0)).all():
             raise QueryError(
                 f"Soft evidence on {name!r} needs a likelihood of 0 or more for each of {listing(states)}."
@@ -89,51 +99,47 @@ def read_cases(
     rng: np.random.Generator,
     do: Mapping[str, Any] | None = None,
     soft: Mapping[str, Any] | None = None,
-) -> tuple[Predictor, Cases]:
+) -> tuple[Predictor, RowCases]:
     """The cases of a table: the `evidence` by node, the nodes set by `do`, and the covariates that matter.
 
     The predictor that comes back also knows the groups that are new in these rows.
     """
-    row, cases = predictor.row, Cases(len(table), evidence, soft=soft_evidence(predictor.row, soft or {}))
+    row, fitted = predictor.row, predictor.model
+    cases = RowCases(len(table), evidence, soft=soft_evidence(row, soft or {}))
     check_cells(row, do or {})
     for name, value in (do or {}).items():
         predictor.check_do(name)
-        if name not in row.nodes:
-            table = Table(table.frame.assign(**{name: as_label(value)}), table.from_text)
+        if name in row.nodes:
+            cases = cases.having({name: np.repeat(_set_cell(row, name, value), len(table))})
         else:
-            cell = (
-                one_row({name: value})[name].numbers
-                if row.nodes[name].formula
-                else given_cells(row, {name: value})[name]
-            )
-            cases = cases.having({name: np.repeat(cell, len(table))})
+            table = Table(table.frame.assign(**{name: as_label(value)}), table.from_text)
     relevant = predictor.relevant(cases.take(np.arange(cases.size)), targets)
-    needed = row.covariates(relevant)
-    needed += [str(row.nodes[name].plate) for name in relevant if _belongs_to_group(row, name, targets)]
+    shared = [name for name in relevant if belongs_to_group(row, name, targets)]
+    needed = [*row.covariates(relevant), *(str(row.nodes[name].plate) for name in shared)]
     if not needed:
         return predictor, cases
-    table = with_members(predictor.model, table, needed)
+    table = with_members(fitted, _with_group_nodes(row, table, cases, shared), needed)
     predictor = with_new_groups(predictor, table, needed, rng)
     model = predictor.model
-    cases = replace(cases, cells={**cases.cells, **{name: _covariate(model, table, name) for name in needed}})
-    for name in (name for name in relevant if _belongs_to_group(row, name, targets) and not cases.is_set(name)):
-        fitted = model.values(model.variables[name])[cases.cells[str(row.nodes[name].plate)]]
-        own = cases.present(name)
-        filled = Cases(cases.size, {name: np.where(own, cases.cells.get(name, fitted), fitted)})
-        unscored = {**cases.unscored, name: filled.present(name) & ~own}
-        cases = replace(cases, cells={**cases.cells, **filled.cells}, unscored=unscored)
+    question_group_covariates(model, table, needed)
+    cases = replace(cases, cells={**cases.cells, **{name: covariate(model, table, name) for name in needed}})
+    for name in shared:
+        cases = with_group_value(fitted, model, cases, name)
     return predictor, cases
 
 
-def _belongs_to_group(row: Row, name: str, targets: Sequence[str]) -> bool:
-    """Whether a node was observed once for a whole group, so that the group's new rows share that value."""
-    node = row.nodes[name]
-    return (
-        node.observed
-        and not node.per_row
-        and any(row.model.variables[c].per_row for c in row.model.children[name])
-        and (name not in targets or len(targets) > 1)
-    )
+def _set_cell(row: Row, name: str, value: Any) -> np.ndarray:
+    """A formula may be set to any number, and not only to one that its parents can give."""
+    return given_cells(row, {name: value})[name] if row.nodes[name].family else one_row({name: value})[name].numbers
+
+
+def _with_group_nodes(row: Row, table: Table, cases: RowCases, names: Sequence[str]) -> Table:
+    """The table with the given values of groups' nodes, on which a new group's effects may depend."""
+    columns = {}
+    for name in (name for name in names if name in cases.cells and name not in table):
+        states = row.states(name)
+        columns[name] = cases.cells[name] if states is None else [states[code] for code in cases.cells[name]]
+    return Table(table.frame.assign(**columns), table.from_text) if columns else table
 
 
 def node_cells(row: Row, table: Table, name: str) -> np.ndarray:
@@ -149,43 +155,3 @@ def node_cells(row: Row, table: Table, name: str) -> np.ndarray:
             f"but a {node.family.name} value must be {node.family.support.words}."
         )
     return column.numbers
-
-
-def _covariate(model: Model, table: Table, name: str) -> np.ndarray:
-    """A covariate's codes or numbers: from the rows, or else from the fitted group that each row is in."""
-    coded = name in model.axes
-    if all(key in table for key in (model.axes[name].columns if coded else (name,))):
-        cells = model.axes[name].codes(table) if coded else table[name].numbers
-    else:
-        cells = np.full(len(table), -1 if coded else np.nan)
-    for plate, group in model.plates.items():
-        gaps = cells < 0 if coded else np.isnan(cells)
-        if (
-            gaps.any()
-            and not group.per_row
-            and name in group.table
-            and all(k in table for k in model.axes[plate].columns)
-        ):
-            members = model.axes[plate].codes(table)
-            cells = np.where(
-                gaps & (members >= 0), (model.codes if coded else model.numbers)(plate, name)[members], cells
-            )
-    if (gaps := cells < 0 if coded else np.isnan(cells)).any():
-        where = f", and it is missing in {table[name].where(gaps)}" if name in table else ""
-        raise QueryError(
-            f"The answer depends on the covariate {name!r}, which has no distribution{where}. Give its value."
-        )
-    return cells
-
-
-def fitted_cases(row: Row, plate: str) -> Cases:
-    """The members of a plate as they were fitted."""
-    model = row.model
-    cells = {name: model.values(node) for name, node in row.nodes.items() if node.observed}
-    for name in row.covariates(row.nodes):
-        if name in model.variables and model.variables[name].is_parameter:
-            cells[plate] = model.codes(plate, plate)
-        else:
-            cells[name] = (model.codes if name in model.axes or name == plate else model.numbers)(plate, name)
-    unscored = {name: mask for name, mask in model.plates[plate].intervened.items() if name in row.nodes}
-    return Cases(model.size(plate), cells, unscored)

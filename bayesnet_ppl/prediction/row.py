@@ -12,7 +12,7 @@ from bayesnet_ppl.data.labels import Labels, as_label
 from bayesnet_ppl.errors import QueryError, nearest
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Scope
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 
 _MOST_FORMULA_CELLS = 1_000_000
 
@@ -28,16 +28,19 @@ class Tabulated:
 class Row:
     """A row's nodes, in topological order: per-row nodes, observed nodes of any plate, and scalar formulas of them.
 
-    With `fitted`, the row is one that was fitted, in that plate, so its own latent values are parameters.
+    With `fitted`, the row is one that was fitted, in that plate, so its own latent values are parameters, unless
+    `latent` asks for them as nodes.
     """
 
-    def __init__(self, model: Model, fitted: str | None = None) -> None:
+    def __init__(self, model: Model, fitted: str | None = None, latent: bool = False) -> None:
         self.model = model
         self.nodes = {
             name: v
             for name, v in model.variables.items()
-            if (v.plate == fitted and (v.observed or v.hidden) if fitted else self._is_new(v))
+            if (v.plate == fitted and v.family and (latent or not v.is_parameter) if fitted else self._is_new(v))
         }
+        self._parents = {name: [read for read in v.reads if read in self.nodes] for name, v in self.nodes.items()}
+        self._states = {name: model.labels(name) for name, v in self.nodes.items() if v.finite}
         self._tabulated: dict[str, Tabulated | None] = {}
 
     @staticmethod
@@ -56,12 +59,21 @@ class Row:
 
     def parents(self, name: str) -> list[str]:
         """A node's random parents within the row."""
-        return [read for read in self.nodes[name].reads if read in self.nodes]
+        return self._parents[name]
+
+    def formulas_in(self, name: str) -> set[str]:
+        """The deterministic nodes that a node's statement goes through."""
+        variables, found, stack = self.model.variables, set[str](), [name]
+        while stack:
+            uses = variables[stack.pop()].node.uses
+            stack += (new := {use for use in uses if use in variables and not variables[use].family} - found)
+            found |= new
+        return found
 
     def states(self, name: str) -> Labels | None:
         """A node's states; None if its values are numbers."""
-        if self.nodes[name].finite:
-            return self.model.labels(name)
+        if name in self._states:
+            return self._states[name]
         return None if (tabulated := self.tabulated(name)) is None else tabulated.states
 
     def size(self, name: str) -> int:
@@ -98,7 +110,7 @@ class Row:
                 stack += [] if name in stop else self.parents(name)
         return [name for name in self.nodes if name in found]
 
-    def relevant(self, cases: Cases, targets: Iterable[str]) -> list[str]:
+    def relevant(self, cases: RowCases, targets: Iterable[str]) -> list[str]:
         """The nodes that matter: the targets, the evidence and their ancestors. All others sum to one."""
         is_set = [name for name in cases.unscored if cases.is_set(name)]
         evidence = [name for name in (*cases.cells, *cases.soft) if name in self.nodes and name not in is_set]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +14,55 @@ from bayesnet_ppl.families.finite import log_probabilities, pick
 from bayesnet_ppl.model.model import Variable
 from bayesnet_ppl.model.scope import Scope, Values
 from bayesnet_ppl.model.terms import Reference
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.row import Row
 
+_MOST_KEPT = 2_000_000  # cells × draws of a table that is kept between questions
 
-def enumerated(row: Row, cases: Cases, nodes: Sequence[Variable], unknown: Sequence[str]) -> dict[str, Any]:
+
+class Tables:
+    """The factors of a row's nodes. A single row's are slices of whole tables, kept laid out for elimination."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        self._kept: dict[tuple[Any, ...], tuple[Factor | None, list[Any]]] = {}
+
+    def factors(self, values: Values, cases: RowCases, names: Sequence[str]) -> list[Factor]:
+        """The distributions of these nodes, over the discrete nodes that some row does not know."""
+        if cases.size > 1 or cases.unscored:
+            return [node_factor(self.row, values, cases, name) for name in names]
+        known: dict[Any, Any] = {name: cells[0] for name, cells in cases.cells.items() if cases.knows(name)}
+        factors = []
+        for name in names:
+            if (factor := self._whole(values, name)) is None:
+                factor = node_factor(self.row, values, cases, name)
+            elif not known.keys().isdisjoint(factor.scope):
+                factor = factor.at(known)
+            factors.append(factor)
+        return factors
+
+    def _whole(self, values: Values, name: str) -> Factor | None:
+        """A node's whole table, if it and all that it reads are discrete nodes, and it is small."""
+        nodes = self.row.nodes
+        used = [values[parent] for parent in nodes[name].parents if parent not in nodes]  # draws, or exact means
+        if (key := (name, *map(id, used))) not in self._kept:
+            family = (name, *nodes[name].reads)
+            plain = all(other in nodes and nodes[other].finite for other in family)
+            draws = max((value.shape[0] for value in used), default=1)
+            small = plain and math.prod(map(self.row.size, family)) * draws <= _MOST_KEPT
+            whole = node_factor(self.row, values, RowCases(1, {}), name) if small else None
+            self._kept[key] = whole, used  # holding the arrays keeps their ids from being reused
+        return self._kept[key][0]
+
+
+def largest_table(row: Row, cases: RowCases, names: Sequence[str]) -> int:
+    """The cells of the largest of these nodes' factors, for one row and draw."""
+    unknown = {name: row.size(name) or 1 for name in names if not cases.knows(name)}
+    sizes = ((row.size(name) or 1) * math.prod([unknown.get(p, 1) for p in row.parents(name)]) for name in names)
+    return max(sizes, default=1)
+
+
+def enumerated(row: Row, cases: RowCases, nodes: Sequence[Variable], unknown: Sequence[str]) -> dict[str, Any]:
     """What these nodes read: one axis for each unknown discrete node, then the axis of the rows."""
     rank = len(unknown) + 1
     given = dict(zip(unknown, np.indices([*map(row.size, unknown), 1], sparse=True), strict=False))
@@ -41,7 +86,7 @@ def log_factor(names: Sequence[str], logs: Any) -> Factor:
     return Factor.from_log([name for axis, name in enumerate(names) if axis not in fixed], logs.squeeze(fixed))
 
 
-def node_factor(row: Row, values: Values, cases: Cases, name: str) -> Factor:
+def node_factor(row: Row, values: Values, cases: RowCases, name: str) -> Factor:
     """p(node | parents) for a node that is discrete or known, and whose continuous parents are known."""
     node = row.nodes[name]
     unknown = [parent for parent in row.parents(name) if not cases.knows(parent)]
@@ -68,7 +113,7 @@ def _is_probability(row: Row, term: Any) -> bool:
     return variable is not None and variable.node.family in ("Beta", "Dirichlet")
 
 
-def _table(row: Row, cases: Cases, name: str, unknown: list[str], chances: list[np.ndarray]) -> Factor:
+def _table(row: Row, cases: RowCases, name: str, unknown: list[str], chances: list[np.ndarray]) -> Factor:
     shape = (*map(row.size, unknown), *chances[0].shape[-2:])
     if not cases.knows(name):
         return Factor((name, *unknown), np.stack([np.broadcast_to(chance, shape) for chance in chances]))
@@ -77,7 +122,7 @@ def _table(row: Row, cases: Cases, name: str, unknown: list[str], chances: list[
     return Factor(tuple(unknown), np.ascontiguousarray(np.broadcast_to(chosen, (*shape[:-2], *chosen.shape[-2:]))))
 
 
-def evidence_factors(row: Row, cases: Cases, names: Sequence[str], keep: Sequence[str]) -> list[Factor]:
+def evidence_factors(row: Row, cases: RowCases, names: Sequence[str], keep: Sequence[str]) -> list[Factor]:
     """Indicators of the discrete cells that only some rows have or that are kept though known, and soft evidence."""
     factors = []
     for name in names:

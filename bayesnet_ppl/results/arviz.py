@@ -16,9 +16,8 @@ from bayesnet_ppl.model.field import APPROXIMATION, is_approximate
 from bayesnet_ppl.model.model import MOST_CELLS
 from bayesnet_ppl.model.scope import Values
 from bayesnet_ppl.prediction import fitted_rows
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.engine import Predictor
-from bayesnet_ppl.prediction.reading import fitted_cases
 from bayesnet_ppl.results.summary import draws_of, reported
 
 
@@ -27,7 +26,7 @@ class _Rows:
     """A plate's observations: `members` repeats each row by its weight, unless `weights` had to stay."""
 
     plate: str
-    cases: Cases
+    cases: RowCases
     members: np.ndarray
     labels: np.ndarray
     weights: np.ndarray | None
@@ -52,7 +51,8 @@ def to_arviz(
     for rows in plates:
         tree.add_observed(rows)
     if prior:
-        tree.add_parameters("prior", values := predictor.prior_values(generator(solution.settings.seed, "prior")))
+        values = fitted_rows.prior_values(tree.model, tree.settings.total, generator(tree.settings.seed, "prior"))
+        tree.add_parameters("prior", values)
     for rows in plates if predictive else ():
         tree.add_replicates("posterior_predictive", rows, solution)
         if prior:
@@ -91,9 +91,8 @@ class _Tree:
         for plate in dict.fromkeys(str(node.plate) for node in self.model.observed):
             weights, members = self.model.plates[plate].weights, np.arange(self.model.size(plate))
             whole = weights is not None and bool(np.all(weights == np.floor(weights)))
-            if (
-                size := weights.sum() if weights is not None and whole else len(members)
-            ) * self.settings.total > MOST_CELLS:
+            size = weights.sum() if weights is not None and whole else len(members)
+            if size * self.settings.total > MOST_CELLS:
                 raise LimitError(
                     f"{size:,.0f} rows by {self.settings.total:,} draws are past the limit of {MOST_CELLS:,} numbers. "
                     "Fit with fewer draws, or check the model on a sample of the rows."
@@ -105,7 +104,7 @@ class _Tree:
                 if not whole:
                     notify("The weights are not whole, so each row is one observation, with a weighted log likelihood.")
             if len(members):
-                cases = fitted_cases(self.predictor.at_fitted(plate, self.solution).row, plate)
+                cases = fitted_rows.fitted_cases(self.predictor.at_fitted(plate, self.solution).row, plate)
                 kept = None if weights is None or whole else weights[members]
                 yield _Rows(plate, cases.take(members), members, labels, kept)
 
@@ -131,10 +130,12 @@ class _Tree:
         self._add_by_node("observed_data", rows, rows.cases.cells.__getitem__)
 
     def add_replicates(self, group: str, rows: _Rows, values: Values) -> None:
-        rng = generator(self.settings.seed, group, rows.plate)
-        self._add_by_node(
-            group, rows, self.predictor.at_fitted(rows.plate, values).replicate(rows.cases, rng).__getitem__
-        )
+        if group == "prior_predictive" and rows.plate in fitted_rows.chained_plates(self.model):
+            drawn = {v.name: values[v.name][:, rows.members] for v in self.model.observed if v.plate == rows.plate}
+        else:
+            rng = generator(self.settings.seed, group, rows.plate)
+            drawn = self.predictor.at_fitted(rows.plate, values).replicate(rows.cases, rng)
+        self._add_by_node(group, rows, drawn.__getitem__)
 
     def add_node_terms(self, plates: list[_Rows]) -> None:
         rng = generator(self.settings.seed, "log likelihood")

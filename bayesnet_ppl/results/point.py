@@ -95,7 +95,8 @@ class PointEstimate(Fitted):
     def as_prior(self, strength: float) -> Network:
         """These tables as a prior for `fit`: each row of a table is Dirichlet(strength × its probabilities).
 
-        So `strength` is the number of imaginary rows behind each parent configuration.
+        So `strength` is the number of imaginary rows behind each parent configuration. Cells match its states by
+        their text, so 1 is "1".
 
         >>> import bayesnet_ppl as bn
         >>> expert = bn.estimate("coin", {"coin": ["h", "t", "t", "t"]})

@@ -13,14 +13,15 @@ import numpy as np
 from bayesnet_ppl.data.counts import group_cells, stack_codes
 from bayesnet_ppl.data.labels import Label
 from bayesnet_ppl.display.report import Facts, Report, Reported
-from bayesnet_ppl.errors import QueryError, listing, notify
+from bayesnet_ppl.errors import LimitError, QueryError, listing, notify
 from bayesnet_ppl.factors import elimination
 from bayesnet_ppl.inference.seeds import generator
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.conditional import EXACT, Conditional
-from bayesnet_ppl.prediction.engine import Predictor, Request
+from bayesnet_ppl.prediction.conditioning import MOST_TABLE, Request
+from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.reading import as_mapping, given_cells, one_row, read_cases
-from bayesnet_ppl.prediction.tables import evidence_factors
+from bayesnet_ppl.prediction.tables import evidence_factors, largest_table
 from bayesnet_ppl.results.answer import Answer
 
 LEAST_EFFECTIVE = 100
@@ -35,7 +36,7 @@ class Question:
     """A question, read and checked."""
 
     predictor: Predictor
-    cases: Cases
+    cases: RowCases
     targets: tuple[str, ...]
     conditions: str
     seed: int
@@ -60,6 +61,8 @@ class Question:
         evidence = given_cells(row, given)
         table = one_row({name: value for name, value in given.items() if name not in evidence})
         predictor, cases = read_cases(predictor, table, evidence, targets, generator(seed, "groups"), do, soft)
+        if fixed := [name for name in targets if cases.is_set(name)]:
+            raise QueryError(f"{listing(fixed)} is already known for this group. Leave it out of the targets.")
         words = [f"{name} = {value}" for name, value in given.items()]
         words += [f"do({name} = {value})" for name, value in do.items()] + [f"soft evidence on {name}" for name in soft]
         return cls(predictor, cases, targets, ", ".join(words), seed)
@@ -146,13 +149,21 @@ def _by_elimination(question: Question) -> tuple[Any, float, str]:
     names, evidence = predictor.relevant(cases, targets), question.solve(())
     if numeric := [name for name in names if predictor.row.states(name) is None and not cases.knows(name)]:
         raise QueryError(f"With {listing(numeric)} unknown, name targets with at most {_MOST_ENUMERATED} joint states.")
-    factors = predictor.factors(predictor.averaged(names)[0], cases, names)
+    values, draws = predictor.averaged(names)
+    if predictor.factorised and largest_table(predictor.row, cases, names) * draws > MOST_TABLE:
+        raise LimitError(
+            "A node has too many unknown parents to maximise over. "
+            f"Give more of them, or name targets with at most {_MOST_ENUMERATED} joint states."
+        )
+    factors = predictor.factors(values, cases, names)
     best, _ = elimination.most_probable(factors + evidence_factors(predictor.row, cases, names, targets), targets)
     by_draw = stack_codes([best[name][0] for name in targets], best[targets[0]].shape[1])
     distinct, group = group_cells(by_draw[by_draw.min(axis=1) >= 0])
     candidates = distinct[np.argsort(-np.bincount(group), kind="stable")[:_CANDIDATES]]
     rows = cases.take(np.zeros(len(candidates), dtype=int))
-    rows = Cases(rows.size, {**rows.cells, **dict(zip(targets, candidates.T, strict=True))}, rows.unscored, rows.soft)
+    rows = RowCases(
+        rows.size, {**rows.cells, **dict(zip(targets, candidates.T, strict=True))}, rows.unscored, rows.soft
+    )
     logs = np.empty(rows.size)
     for some, found in predictor.condition(rows, Request((), generator(question.seed, "query"), _SAMPLES)):
         logs[some] = found.log_probability

@@ -14,9 +14,10 @@ from bayesnet_ppl.display.intervals import interval
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.errors import DataError, LimitError, QueryError, check_count, listing, nearest, notify
 from bayesnet_ppl.model.model import MOST_CELLS
-from bayesnet_ppl.prediction.cases import Cases
+from bayesnet_ppl.prediction.cases import RowCases
 from bayesnet_ppl.prediction.conditional import EXACT, PER_DRAW, SAMPLED, Conditional
-from bayesnet_ppl.prediction.engine import Predictor, Request
+from bayesnet_ppl.prediction.conditioning import Request
+from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.reading import as_mapping, check_cells, node_cells, read_cases
 from bayesnet_ppl.prediction.row import Row
 from bayesnet_ppl.results.questions import LEAST_EFFECTIVE, impossible
@@ -38,7 +39,7 @@ def _evidence(row: Row, table: Table, ignored: Collection[str]) -> dict[str, np.
 
 def _by_row(
     predictor: Predictor,
-    cases: Cases,
+    cases: RowCases,
     request: Request,
     width: int,
     work: Callable[[np.ndarray, Conditional], tuple[np.ndarray, np.ndarray]],
@@ -77,7 +78,7 @@ def predict(
     progress: bool | None,
 ) -> pd.DataFrame:
     """See `Fitted.predict`."""
-    table, do = Table.of(rows), as_mapping("do", do)
+    table, do = predictor.model.reading(Table.of(rows)), as_mapping("do", do)
     states = predictor.row.states(predictor.row.node(target).name)
     if target in do:
         raise QueryError(f"{target!r} is the target and also set by do. Keep one.")
@@ -86,9 +87,8 @@ def predict(
 
     def work(some: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
         if (zero := found.log_probability == -np.inf).any():
-            raise impossible(
-                f"The evidence in {table[table.names[0]].where(np.isin(np.arange(len(table)), some[zero]))}", found
-            )
+            where = table[table.names[0]].where(np.isin(np.arange(len(table)), some[zero]))
+            raise impossible(f"The evidence in {where}", found)
         if states is not None:
             return found.probability()
         mean, errors = found.means()
@@ -103,7 +103,7 @@ def predict(
 
 def log_probability(predictor: Predictor, rows: Any, rng: np.random.Generator, progress: bool | None) -> pd.Series:
     """See `Fitted.log_probability`."""
-    table = Table.of(rows)
+    table = predictor.model.reading(Table.of(rows))
     predictor, cases = read_cases(predictor, table, _evidence(predictor.row, table, ()), [], rng)
 
     def work(_: np.ndarray, found: Conditional) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +120,7 @@ def log_probability(predictor: Predictor, rows: Any, rng: np.random.Generator, p
 def simulate(predictor: Predictor, n: int | None, do: Any, covariates: Any, rng: np.random.Generator) -> pd.DataFrame:
     """See `Fitted.simulate`."""
     row, do = predictor.row, as_mapping("do", do)
-    table = _covariate_rows(row, n, covariates)
+    table = predictor.model.reading(_covariate_rows(row, n, covariates))
     names = [name for name, node in row.nodes.items() if node.family or all(p in row.nodes for p in node.parents)]
     if len(table) * len(names) > MOST_CELLS:
         raise LimitError(f"{len(table):,} rows of {len(names)} nodes are past the limit of {MOST_CELLS:,} cells.")

@@ -77,6 +77,7 @@ def as_prior(tables: TableNetwork, strength: float) -> Network:
     if zeros := [name for name, table in tables.tables.items() if (table == 0).any()]:
         notify(f"The tables of {listing(zeros)} hold zeros. The prior has {LEAST_PROBABILITY} in their place.")
     statements = _structure(tables)
+    statements.text_labels = True
     for name, states in tables.states.items():
         if fresh(f"theta_{name}", tables.states) != f"theta_{name}":
             raise MethodError(f"The node 'theta_{name}' has the name that the prior of {name!r} needs. Rename it.")

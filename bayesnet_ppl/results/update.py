@@ -31,13 +31,18 @@ def updated_plan(plan: Plan, more: Any, weights: str | None, interventions: Inte
         notify(f"The new rows have no column {old.weights_name!r}, so each counts once.")
     if interventions is None and old.interventions_name in plain.names:
         interventions = old.interventions_name
-    tables = {key: batch.table for key, batch in plain.batches.items()}
+    tables = {key: model.reading(batch.table) for key, batch in plain.batches.items()}
     new = Dataset.of(tables.get(ONLY, tables), weights, interventions, model.variables)
     if old.batches:
+        if latent := [n for n, v in model.variables.items() if n in plain.names and v.family and not v.observed]:
+            raise DataError(
+                f"The new rows have a column for {listing(latent)}, which the first fit did not observe. "
+                "Drop it, or fit both batches at once, with empty cells in the first."
+            )
         if unknown := [key for key in new.batches if key not in old.batches]:
             raise DataError(f"The first fit had the tables {listing(old.batches)}, not {listing(unknown)}.")
         batches = {k: _joined(model, b, new.batches[k]) if k in new.batches else b for k, b in old.batches.items()}
-        both = Dataset(batches, weights, new.interventions_name or old.interventions_name)
+        both = Dataset(batches, weights or old.weights_name, new.interventions_name or old.interventions_name)
         if (added := _by_adding(plan, new, both)) is not None:
             return added
         new = both

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayesnet_ppl as bn
 from bayesnet_ppl.formats import TableNetwork, write_network
-from bayesnet_ppl.prediction import engine
+from bayesnet_ppl.prediction import conditioning
 from tests.questions.small import TRI, enumerate_joint, random_network
 
 approx = pytest.approx
@@ -149,7 +149,7 @@ def test_a_posterior_predictive_is_a_ratio_of_evidences(seed):
 
 
 def test_past_the_budget_it_samples_and_says_so(tri, monkeypatch):
-    monkeypatch.setattr(engine, "_MOST_TABLE", 4)
+    monkeypatch.setattr(conditioning, "MOST_TABLE", 4)
     answer = tri.query("z", given={"y": 1}, soft={"w": {0: 1, 1: 1}})
     assert answer.method == "weighted sampling"
     assert 1000 < answer.effective_size < 200_000

@@ -1,0 +1,46 @@
+"""Dividing a row's nodes among the three methods: Gaussian integration, sampling and elimination."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bayesnet_ppl.model.scope import Values
+from bayesnet_ppl.prediction.cases import RowCases
+from bayesnet_ppl.prediction.gaussian import Component, components, is_linear_gaussian
+from bayesnet_ppl.prediction.row import Row
+
+
+@dataclass(frozen=True)
+class Division:
+    """The `gaussian` components are integrated out, `sampled` nodes are drawn, and `tabled` ones give a factor each.
+
+    `noisy` says whether any sampled node is random, and not just a formula.
+    """
+
+    gaussian: list[Component]
+    sampled: list[str]
+    tabled: list[str]
+    noisy: bool
+
+    def parts(self, row: Row) -> int:
+        """The most numbers that a Gaussian component holds for one row and draw."""
+        return max((math.prod(map(row.size, c.discrete)) * len(c.nodes) for c in self.gaussian), default=1)
+
+
+def divide(
+    row: Row, values: Values, cases: RowCases, relevant: list[str], targets: Sequence[str], sample_all: bool
+) -> Division:
+    """Sample as little as possible: the unknown nodes that are not linear Gaussian, and their unknown ancestors."""
+    found = components(row, cases, relevant, [name for name in targets if row.states(name) is None])
+    gaussian = [] if sample_all else [c for c in found if is_linear_gaussian(row, values, cases, c)]
+    hard = relevant if sample_all else [name for c in found if c not in gaussian for name in c.unknown]
+    sampled = []
+    if hard:
+        known = {name for name in cases.cells if cases.knows(name)}
+        sampled = [name for name in row.ancestors(hard, known) if name not in known and row.tabulated(name) is None]
+        gaussian = [replace(c, discrete=tuple(name for name in c.discrete if name not in sampled)) for c in gaussian]
+    taken = {*sampled, *(name for component in gaussian for name in component.nodes)}
+    tabled = [name for name in relevant if name not in taken]
+    return Division(gaussian, sampled, tabled, any(row.nodes[name].family for name in sampled))

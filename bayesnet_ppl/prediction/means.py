@@ -1,0 +1,46 @@
+"""Where a table's posterior mean may stand for its draws.
+
+If a row's probability is linear in a table θ that is independent of every other parameter, then
+E[P(row | θ)] = P(row | E[θ]) exactly. That holds when one discrete node alone uses the table, and linearly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.terms import Arithmetic, Function, Reference, Stack, Term
+
+
+def linear_tables(model: Model, node: Variable, tables: Collection[str]) -> list[str]:
+    """Those of the independent tables in which this node's probabilities are linear."""
+    if not node.finite or "p" not in node.arguments:
+        return []
+    return [name for name in node.parents if name in tables and _degree(model, node.arguments["p"], name) <= 1]
+
+
+def _degree(model: Model, term: Term, table: str) -> float:
+    """A bound on a term's degree as a polynomial in the entries of a table; infinite if it is none."""
+    match term:
+        case Reference(name, _, _):
+            variable = model.variables[name]
+            if variable.formula is None or table not in variable.parents:
+                return name == table
+            return _degree(model, variable.formula, table)
+        case Function(name, operand):
+            degree = _degree(model, operand, table)
+            return degree if name in ("-", "sum") or not degree else math.inf
+        case Stack(operands):
+            return max(_degree(model, operand, table) for operand in operands)
+        case Arithmetic(operands, operators):
+            degree, *others = (_degree(model, operand, table) for operand in operands)
+            for symbol, other in zip(operators, others, strict=True):
+                if symbol in ("+", "-"):
+                    degree = max(degree, other)
+                elif symbol == "*":
+                    degree += other
+                elif other or (degree and symbol != "/"):
+                    return math.inf
+            return degree
+    return 0
