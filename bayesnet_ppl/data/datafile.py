@@ -175,7 +175,7 @@ class DataFile:
         batches, size = [], 0
         for batch in self.text_batches(names):
             batches.append(batch)
-            self._check_size(size := size + sum(column.nbytes for column in batch.columns))
+            self._check_size(size := size + batch.origin.rows.nbytes + sum(column.nbytes for column in batch.columns))
         whole = TextBatch.joined(batches)
         return whole.typed(), whole.origin
 

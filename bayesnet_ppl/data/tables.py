@@ -91,7 +91,9 @@ class Table:
         names = list(dict.fromkeys(names))
         for name in names:
             self._check_name(name)
-        return Table(self.frame[names], self.from_text, self.origin)
+        selected = Table(self.frame[names], self.from_text, self.origin)
+        selected._columns = {name: self._columns[name] for name in names if name in self._columns}
+        return selected
 
     def take(self, rows: np.ndarray | slice) -> Table:
         """The table with only these rows: a mask, positions or a slice."""

@@ -3,13 +3,15 @@
 import gzip
 import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesnet_ppl.errors import Error, FileError, LimitError, Notice
+from bayesnet_ppl.errors import Error, FileError, Notice
 from bayesnet_ppl.formats import TableNetwork, read_network, write_network
 
 SUFFIXES = ["bif", "xmlbif", "net", "xdsl"]
@@ -200,14 +202,30 @@ def test_labels_become_text_with_a_notice(folder):
         assert read(folder, written(folder, "bif", single((False, True)))).states["a"] == ("False", "True")
 
 
-def test_limits(folder):
+CAPPED = """
+import resource, sys
+import bayesnet_ppl as bn
+resource.setrlimit(resource.RLIMIT_DATA, (3 * 10**9,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for path in sys.argv[1:]:
+    try:
+        bn.read(path)
+    except bn.LimitError as error:
+        print(error)
+"""
+
+
+def test_a_4_gb_table_and_a_10_gb_file_are_refused_under_a_cap_on_memory_and_time(folder):
+    pytest.importorskip("resource")
     parents = [f"p{i}" for i in range(28)]
     text = "".join(f"variable {n} {{ type discrete [2] {{ x, y }}; }}\n" for n in ["c", *parents])
     text += f"probability (c | {', '.join(parents)}) {{ default 1 0; }}"
-    with pytest.raises(LimitError, match=r"line 30: .*5,000,000 probabilities"):
-        read(folder, text + "".join(f"probability ({n}) {{ table 1 0; }}" for n in parents))
-    with pytest.raises(LimitError, match="unpacks to more than"):
-        read(folder, gzip.compress(b" " * 10**6) * 10_000, "bif.gz")
+    (folder / "wide.bif").write_text(text + "".join(f"probability ({n}) {{ table 1 0; }}" for n in parents))
+    (folder / "packed.bif.gz").write_bytes(gzip.compress(b" " * 10**6) * 10_000)
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED, folder / "wide.bif", folder / "packed.bif.gz"], capture_output=True, text=True
+    )
+    assert re.search(r"line 30: .*5,000,000 probabilities.*\n.*unpacks to more than", done.stdout), done.stderr
 
 
 @pytest.mark.filterwarnings("ignore")
