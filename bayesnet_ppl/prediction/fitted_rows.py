@@ -28,16 +28,12 @@ def fitted_cases(row: Row, plate: str) -> RowCases:
         if name in model.variables and model.variables[name].is_parameter:
             cells[plate] = model.codes(plate, plate)
             continue
-        column = (model.codes if name in model.axes or name == plate else model.numbers)(plate, name)
-        if not (present := is_present(column)).all():
-            if name in model.variables:
-                raise MethodError(
-                    f"{name!r} is missing for a whole group, so that group's rows have no likelihood or replicates "
-                    "of their own. Fill it in, or leave out predictive= and log_likelihood=."
-                )
-            # The fit allows such a gap only where nothing observed depends on it, so any valid value will do.
-            column = np.where(present, column, column[present][0] if present.any() else column.dtype.kind == "f")
-        cells[name] = column
+        cells[name] = (model.codes if name in model.axes or name == plate else model.numbers)(plate, name)
+        if not is_present(cells[name]).all():  # a covariate has no gaps, but a group's node may
+            raise MethodError(
+                f"{name!r} is missing for a whole group, so that group's rows have no likelihood or replicates "
+                "of their own. Fill it in, or leave out predictive= and log_likelihood=."
+            )
     unscored = {name: mask for name, mask in model.plates[plate].intervened.items() if name in row.nodes}
     return RowCases(model.size(plate), cells, unscored)
 

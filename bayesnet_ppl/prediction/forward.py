@@ -67,7 +67,8 @@ def draw_nodes(
 def _draw(node: Variable, arguments: Values, shape: tuple[int, ...], rng: np.random.Generator, run: int) -> np.ndarray:
     check_arguments(node, arguments)
     if run == 1 or not (node.finite or node.node.family == "Normal"):
-        value = node.distribution.draw(arguments, shape, rng)
+        with np.errstate(over="ignore"):  # a vague prior may give infinite draws
+            value = node.distribution.draw(arguments, shape, rng)
         return value.astype(np.min_scalar_type(-value.max(initial=0) - 1) if node.finite else float)
     shifts = rng.random((*shape[:-1], shape[-1] // run, 1))
     uniform = ((rng.permutation(run) / run + shifts) % 1).reshape(shape)

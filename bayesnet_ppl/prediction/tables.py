@@ -57,9 +57,14 @@ class Tables:
 
 def largest_table(row: Row, cases: RowCases, names: Sequence[str]) -> int:
     """The cells of the largest of these nodes' factors, for one row and draw."""
-    unknown = {name: row.size(name) or 1 for name in names if not cases.knows(name)}
-    sizes = ((row.size(name) or 1) * math.prod([unknown.get(p, 1) for p in row.parents(name)]) for name in names)
-    return max(sizes, default=1)
+    sizes = {name: row.size(name) or 1 for name in names}
+    unknown = {name: size for name, size in sizes.items() if not cases.knows(name)}
+    largest = 1
+    for name, cells in sizes.items():
+        for parent in row.parents(name):
+            cells *= unknown.get(parent, 1)
+        largest = max(largest, cells)
+    return largest
 
 
 def enumerated(row: Row, cases: RowCases, nodes: Sequence[Variable], unknown: Sequence[str]) -> dict[str, Any]:

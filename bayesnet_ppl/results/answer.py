@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayesnet_ppl.prediction.conditional import EXACT, Conditional
 from bayesnet_ppl.results.table import product_index
 
 _PREDICTIVE_DRAWS = 4000
+_ENDS = pd.Index(["lower", "upper"])
 
 
 class Answer(Reported):
@@ -91,12 +92,17 @@ class Answer(Reported):
     @property
     def draws(self) -> Any:
         """Discrete targets: P(X | e, θ) for each posterior draw, with a column per state. Else predictive draws."""
-        return self._draws.copy()
+        if self._numeric:
+            return self._predictive_draws.copy()
+        index = pd.RangeIndex(len(self._probabilities), name="draw")
+        return pd.DataFrame(self._probabilities, index, product_index(self._states), copy=True)
 
     @cached_property
-    def _draws(self) -> Any:
-        if not self._numeric:
-            return pd.DataFrame(self._by_draw(), columns=product_index(self._states)).rename_axis("draw")
+    def _probabilities(self) -> np.ndarray:
+        return self._by_draw()
+
+    @cached_property
+    def _predictive_draws(self) -> Any:
         states, numbers = self._overall.draw(_PREDICTIVE_DRAWS, np.random.default_rng(self._seed))
         frame = pd.DataFrame(numbers, columns=self._numeric).rename_axis("draw")
         if self._states:
@@ -106,13 +112,12 @@ class Answer(Reported):
     def interval(self, prob: float | None = None) -> Any:
         """`lower` and `upper`: by state, of P(X | e, θ) over the posterior; or of a continuous target's predictive."""
         if not self._numeric:
-            ends = describe_draws(self._draws.to_numpy(), prob)
-            return pd.DataFrame({key: ends[key] for key in ("lower", "upper")}, self._draws.columns)
-        rows = [
-            np.ravel(interval(lambda level, target=target: self._overall.quantile(level, target), prob))  # type: ignore[misc]
-            for target in range(len(self._numeric))
-        ]
-        frame = pd.DataFrame(rows, self._numeric, ["lower", "upper"])
+            ends = describe_draws(np.asfortranarray(self._probabilities), prob)  # sorts along contiguous draws
+            return pd.DataFrame(
+                np.column_stack([ends["lower"], ends["upper"]]), product_index(self._states), _ENDS.copy()
+            )
+        quantiles = (partial(self._overall.quantile, target=target) for target in range(len(self._numeric)))
+        frame = pd.DataFrame([np.ravel(interval(each, prob)) for each in quantiles], self._numeric, _ENDS.copy())
         return frame if len(frame) > 1 else frame.iloc[0]
 
     def _continuous(self) -> Conditional:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesnet_ppl.compiler.plan import spell_out
 from bayesnet_ppl.display.report import Facts, Part, Report
 from bayesnet_ppl.formats import read_network, write_network
-from bayesnet_ppl.model.field import FieldModel
+from bayesnet_ppl.model.field import FieldModel, is_approximate
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.prediction.engine import Predictor
 from bayesnet_ppl.prediction.field import predictor_for
@@ -86,7 +86,8 @@ class PointEstimate(Fitted):
         for variable in reported(self._model, nodes):
             names = row_names(self._model, variable)
             estimates |= zip(names, draws_of(self._model, variable, self._values, 1).ravel().tolist(), strict=True)
-        return pd.Series(estimates, name="estimate", dtype=float).rename_axis("parameter").to_frame()
+        frame = pd.Series(estimates, name="estimate", dtype=float).rename_axis("parameter").to_frame()
+        return frame.assign(method=self.method) if is_approximate(self._model) else frame
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write a discrete network as BIF, XMLBIF, Hugin NET or GeNIe XDSL, by the extension; `.gz` packs it."""

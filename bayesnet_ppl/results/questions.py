@@ -48,14 +48,14 @@ class Question:
         targets = tuple(row.node(name).name for name in (target if isinstance(target, list | tuple) else [target]))
         if not targets:
             raise QueryError("Name at least one target.")
-        for names, others, words in (
+        for names, others, clash in (
             (targets, given, "a target and also given"),
             (targets, do, "a target and also set by do"),
             (given, do, "given and also set by do"),
             (soft, {**given, **do}, "in soft= and also given or set"),
         ):
             if both := [name for name in names if name in others]:
-                raise QueryError(f"{listing(both)} is {words}. Keep one.")
+                raise QueryError(f"{listing(both)} is {clash}. Keep one.")
         if len(set(targets)) < len(targets):
             raise QueryError(f"The targets {listing(targets)} name a node twice.")
         evidence = given_cells(row, given)
@@ -72,7 +72,7 @@ class Question:
             tuple(targets), generator(self.seed, "query"), _SAMPLES_BY_DRAW if by_draw else _SAMPLES, by_draw
         )
         ((_, found),) = self.predictor.condition(self.cases, request)
-        if found.log_probability[0] == -np.inf:
+        if found.log_evidence.max() == -np.inf:
             raise impossible(f"The evidence {self.conditions}", found)
         return found
 

@@ -85,3 +85,35 @@ def test_per_row_latents_groups_and_formulas():
 def test_changing_a_tree_does_not_change_the_posterior(post):
     post.to_arviz().posterior["theta_hit"].values[:] = 0
     assert post.to_arviz().posterior["theta_hit"].min() > 0
+
+
+def test_a_spec_with_no_plates_has_a_prior():
+    tree = bn.fit("x ~ Normal(3, 1); y ~ Normal(x, 1)", seed=0).to_arviz(**EVERYTHING)
+    assert tree.prior["y"].mean().item() == approx(3, abs=4 * (2 / 4000) ** 0.5)
+
+
+def test_under_the_prior_a_latent_value_follows_its_replicated_parent():
+    spec = "plate r { k ~ Bernoulli(.5); e ~ Normal(100 * k, 1); y ~ Normal(e, 1) }"
+    tree = bn.fit(spec, {"k": [0, 1], "y": [0.0, 100]}, draws=50, seed=0).to_arviz(prior=True, predictive=True)
+    made = tree.prior_predictive
+    assert abs(made["y"] - 100 * made["k"]).max() < 10
+    assert abs(made["y"] - tree.prior["e"]).max() < 7
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_ppl.Notice")
+def test_a_hidden_node_is_summed_out_and_stays_hidden_in_an_update():
+    first = bn.fit("hidden h in {0, 1}; h -> y", {"y": [0, 1]}, draws=50, seed=0)
+    tree = first.update({"y": [1]}).to_arviz(**EVERYTHING)
+    h, y = tree.posterior["theta_h"].to_numpy(), tree.posterior["theta_y"].to_numpy()
+    one = (1 - h) * y[..., 0] + h * y[..., 1]
+    assert np.exp(tree.log_likelihood["y"].to_numpy()) == approx(np.stack([1 - one, one, one], axis=-1))
+    assert list(tree.posterior_predictive.data_vars) == ["y"]
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_ppl.Notice")
+def test_gaps_are_summed_out_and_interventions_are_not_scored():
+    rows = {"a": [0, 1, None, 1], "b": [0, 1, 1, 0], "set": [None, None, None, "a"]}
+    tree = bn.fit("a -> b", rows, draws=50, interventions="set", seed=0).to_arviz(**EVERYTHING)
+    a, (b0, b1) = tree.posterior["theta_a"].to_numpy(), np.moveaxis(tree.posterior["theta_b"].to_numpy(), -1, 0)
+    expected = np.stack([(1 - a) * (1 - b0), a * b1, (1 - a) * b0 + a * b1, 1 - b1], axis=-1)
+    assert np.exp(tree.log_likelihood["joint"].to_numpy()) == approx(expected)

@@ -38,6 +38,8 @@ def test_an_experts_network_is_a_prior_that_matches_labels_by_their_text(bif):
     assert post.exact("theta_b", {"a": "1"}).alpha == approx([4, 2, 17])
     assert post.table("c")["mean"].to_dict() == approx({"True": 14 / 24, "False": 10 / 24})
     assert post.predict(rows, "b").iloc[0].tolist() == approx([4 / 23, 2 / 23, 17 / 23])
+    assert post.query("b", given={"a": 1}).probability["hi"] == approx(17 / 23)
+    assert post.query("b", do={"a": 1}, soft={"c": {True: 1, False: 0}}).probability["hi"] == approx(17 / 23)
     with pytest.raises(bn.Error, match="'a'"):
         bn.fit(prior, rows.assign(a=[1, "1", 0]))
 

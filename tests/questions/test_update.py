@@ -55,3 +55,16 @@ def test_interventions_are_remembered():
     first = bn.fit("a -> b", {"a": [0, 1, 1], "b": [0, 1, 1], "set": [None, None, "a"]}, interventions="set")
     both = first.update({"a": [1, 0], "b": [1, 0], "set": ["a", None]})
     assert (both.exact("theta_a").args, both.exact("theta_b", {"a": 1}).args) == ((2, 3), (4, 1))
+
+
+def test_the_column_of_weights_outlasts_a_batch_without_it():
+    first = bn.fit("x", {"x": [1, 0], "n": [2, 1]}, weights="n")
+    with pytest.warns(bn.Notice, match="each counts once"):
+        second = first.update({"x": [0]})
+    assert second.update({"x": [1], "n": [5]}).exact("theta_x").args == (8, 3)
+
+
+def test_a_column_for_a_node_that_was_latent_is_not_dropped():
+    first = bn.fit("plate r { e ~ Normal(0, 1); y ~ Normal(e, 1) }", {"y": [1.0]})
+    with pytest.raises(bn.DataError, match="column for 'e'"):
+        first.update({"y": [1.0], "e": [0.5]})
