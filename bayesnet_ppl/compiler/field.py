@@ -26,6 +26,7 @@ from bayesnet_ppl.spec.expressions import constant
 from bayesnet_ppl.spec.statements import Node, Statements
 
 MOST_CLIQUES = 100_000
+LEAST_SD, MOST_SD = 1e-6, 1e6
 
 
 def as_equivalent_dag(statements: Statements, pseudo: bool = False, check: bool = True) -> bool:
@@ -58,11 +59,16 @@ def bind_log_linear(statements: Statements, data: Dataset, pseudo: bool = False)
     if statements.hidden:
         raise SpecError(
             f"{listing(statements.hidden)} is hidden, which the log-linear form of an undirected network does not "
-            "allow. Use a decomposable graph with the default prior, or arrows."
+            "allow. Use arrows, or a decomposable graph under its default prior, with fit(), 'mle' or 'mean'."
         )
     nodes, cliques = _cliques(statements)
     lone = _bind_dag(statements, data, dict.fromkeys(nodes, ()), BDeu())
     prior = statements.prior if isinstance(statements.prior, LogLinear) else LogLinear()
+    if not LEAST_SD <= prior.sd <= MOST_SD:
+        raise SpecError(
+            f"The sd of LogLinear must be between {LEAST_SD:g} and {MOST_SD:g}, not {prior.sd:g}. It is on the scale "
+            "of log odds, where 10 is already very vague."
+        )
     terms = Terms(Field(lone.sizes(nodes), cliques))
     variables, axes = _log_linear_variables(lone, nodes, terms, prior.sd)
     network, theta = _declared(statements, lone, prior), next(iter(variables))
@@ -108,6 +114,7 @@ def _bind_dag(statements: Statements, data: Dataset, parents: dict[str, tuple[st
         states=dict(statements.states),
         hidden=list(statements.hidden),
         prior=prior,
+        text_labels=statements.text_labels,
     )
     return bind(augment(directed, data).statements, data)
 

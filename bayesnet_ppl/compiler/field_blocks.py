@@ -12,13 +12,16 @@ from scipy import stats
 from bayesnet_ppl.compiler.blocks import CLOSED_FORM, NUTS, Block
 from bayesnet_ppl.compiler.field import check_width
 from bayesnet_ppl.conjugate import ClosedForm
-from bayesnet_ppl.errors import ConvergenceWarning, MethodError, notify
+from bayesnet_ppl.errors import ConvergenceWarning, MethodError, listing, notify
 from bayesnet_ppl.fields.pseudo import Conditionals, check_coefficients, normal_approximation
 from bayesnet_ppl.model.field import APPROXIMATION, LogLinearModel
 from bayesnet_ppl.model.model import Variable
 
 MOST_SAMPLED_WORK = 2**20
 """The most cells, over all the tables of an elimination, for which NUTS is tried."""
+
+FEW_ROWS = 5
+"""A Normal approximation is in doubt if a cell of a clique has fewer."""
 
 NO_EVIDENCE = (
     "A pseudo-likelihood fit is an approximation with no evidence: the product of each node's distribution given its "
@@ -83,7 +86,18 @@ class PseudoPosterior(ClosedForm):
     def _normal(self) -> tuple[np.ndarray, np.ndarray]:
         model = self.model
         conditionals = Conditionals.of(model.field, model.rows, model.plates[model.plate].weights)
-        mean, root, mode = normal_approximation(model.terms, conditionals, model.statistics, model.scale)
+        try:
+            mean, root, mode = normal_approximation(model.terms, conditionals, model.statistics, model.scale)
+        except np.linalg.LinAlgError:
+            raise MethodError(
+                f"The pseudo-likelihood is flat in some direction, and {model.undirected.prior} is too vague to make "
+                "up for it. Use a smaller sd."
+            ) from None
+        if model.statistics.total and (sparse := model.cells_named(model.statistics.counts < FEW_ROWS)):
+            notify(
+                f"Fewer than {FEW_ROWS} rows show {listing(sparse, 5, quote=False)}, so the pseudo-likelihood "
+                "approximation may be far from the posterior. Merge rare states, or use the exact likelihood."
+            )
         if not mode.converged:
             notify("The pseudo-likelihood did not reach its mode. Use a smaller sd in LogLinear.", ConvergenceWarning)
         return mean, root

@@ -36,7 +36,7 @@ class Plan(Reported):
 
     @property
     def routes(self) -> dict[str, str]:
-        """Each parameter's route: `"closed form"`, `"gibbs"` or `"nuts"`."""
+        """Each parameter's route: `"closed form"`, `"gibbs"`, `"nuts"` or `"pseudo-likelihood (approximation)"`."""
         return {variable.name: block.route for block in self.blocks for variable in block.parameters}
 
     @property

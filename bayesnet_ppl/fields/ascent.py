@@ -10,7 +10,6 @@ import numpy as np
 from scipy.optimize import minimize
 
 MOST_ITERATIONS = 5000
-FLAT = 1e-3  # a gain in log likelihood too small to matter
 SLOPE = 1e-5  # the largest scaled gradient, per row, that counts as zero
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -26,8 +25,11 @@ class Ascent(NamedTuple):
     drift: np.ndarray
 
 
-def ascend(objective: Objective, start: np.ndarray, curvature: np.ndarray, total: float) -> Ascent:
-    """Maximise by L-BFGS, given a rough second derivative along each axis and the weight of the rows."""
+def ascend(objective: Objective, start: np.ndarray, curvature: np.ndarray, total: float, flat: float = 0.0) -> Ascent:
+    """Maximise by L-BFGS, given a rough second derivative along each axis and the weight of the rows.
+
+    `flat` is a gain too small to matter, over which the drift is measured.
+    """
     total = total or 1.0
     unit = np.sqrt(total / curvature)
     recent: deque[tuple[float, np.ndarray]] = deque()
@@ -36,7 +38,7 @@ def ascend(objective: Objective, start: np.ndarray, curvature: np.ndarray, total
         value, gradient = objective(start + unit * scaled)
         if not recent or value > recent[-1][0]:
             recent.append((value, scaled.copy()))
-            while value - recent[0][0] > FLAT:
+            while value - recent[0][0] > flat:
                 recent.popleft()
         return -value / total, -gradient * unit / total
 

@@ -20,6 +20,8 @@ from bayesnet_ppl.fields.statistics import Statistics
 from bayesnet_ppl.fields.terms import Terms
 
 EM_STEPS = 3
+FLAT = 1e-3  # a gain in log likelihood too small to matter, in units of the lightest row
+ROUNDING = 1e-10  # the same in units of all the rows, since floating point shows no less
 RUNAWAY = 3.0  # a log probability that falls this far for no gain in likelihood is on its way to -inf
 
 
@@ -51,11 +53,11 @@ def maximum_likelihood(field: Field, statistics: Statistics) -> Estimate:
     """
     expected, start = _expected_counts(field, statistics), np.zeros(field.cells)
     if not len(statistics.incomplete):
-        return _match(field, statistics.counts, statistics.total, start)
+        return _match(field, statistics.counts, statistics, start)
     for _ in range(EM_STEPS):
         counts = expected(start)[1]
-        start = _match(field, counts, statistics.total, start).log_potentials
-    return _climb(field, expected, counts, statistics.total, start)
+        start = _match(field, counts, statistics, start).log_potentials
+    return _climb(field, expected, counts, statistics, start)
 
 
 def log_likelihood(field: Field, statistics: Statistics, log_potentials: np.ndarray) -> float:
@@ -70,7 +72,7 @@ def dirichlet_mode(field: Field, statistics: Statistics, ess: float) -> Estimate
     found = maximum_likelihood(
         field, replace(statistics, counts=statistics.counts + imaginary, total=statistics.total + ess)
     )
-    return replace(found, log_likelihood=log_likelihood(field, statistics, found.log_potentials))
+    return replace(found, log_likelihood=log_likelihood(field, statistics, found.log_potentials), unbounded=False)
 
 
 def posterior_mode(terms: Terms, statistics: Statistics, scale: float) -> tuple[np.ndarray, Estimate]:
@@ -119,11 +121,11 @@ def _normalised(field: Field, expected: Objective, total: float) -> Objective:
     return likelihood
 
 
-def _match(field: Field, counts: np.ndarray, total: float, start: np.ndarray) -> Estimate:
-    """The field whose clique marginals are counts / total."""
+def _match(field: Field, counts: np.ndarray, statistics: Statistics, start: np.ndarray) -> Estimate:
+    """The field whose clique marginals are in proportion to the counts."""
     parents = perfect_parents(range(len(field.sizes)), field.cliques)
     if parents is None:
-        return _climb(field, linear(counts), counts, total, start)
+        return _climb(field, linear(counts), counts, statistics, start)
     potentials = np.ones(field.cells)
     margins, tables = field.tables(counts), field.tables(potentials)
     for v, given in parents.items():
@@ -137,24 +139,31 @@ def _match(field: Field, counts: np.ndarray, total: float, start: np.ndarray) ->
         return Estimate(np.log(potentials), float(xlogy(counts, potentials).sum()))
 
 
-def _climb(field: Field, expected: Objective, counts: np.ndarray, total: float, start: np.ndarray) -> Estimate:
+def _climb(
+    field: Field, expected: Objective, counts: np.ndarray, statistics: Statistics, start: np.ndarray
+) -> Estimate:
     def fall(drift: np.ndarray) -> float:
         """The most that the drift lowers the log probability of any joint state, beside that of the average row."""
         worst = most_probable(field.factors(np.where(counts > 0, -drift, -np.inf)[:, None]))[1]
-        return float(worst[0, 0] + counts @ drift / total)
+        return float(worst[0, 0] + counts @ drift / statistics.total)
 
-    return climb_free_cells(_normalised(field, expected, total), counts, total, start, fall)
+    return climb_free_cells(_normalised(field, expected, statistics.total), counts, statistics, start, fall)
 
 
 def climb_free_cells(
-    likelihood: Objective, counts: np.ndarray, total: float, start: np.ndarray, fall: Callable[[np.ndarray], float]
+    likelihood: Objective,
+    counts: np.ndarray,
+    statistics: Statistics,
+    start: np.ndarray,
+    fall: Callable[[np.ndarray], float],
 ) -> Estimate:
     """Maximise over the cells with a count; the others have potential zero.
 
     The potentials are climbed as they are, redundant though they are: the gradient never points along a redundant
     direction, and each cell can be scaled by its own count. `fall` measures what a drift does to log probabilities.
     """
-    free = counts > 0
+    free, total = counts > 0, statistics.total
+    flat = max(FLAT * statistics.lightest, ROUNDING * total)
 
     def spread(values: np.ndarray, elsewhere: float) -> np.ndarray:
         cells = np.full(len(free), elsewhere)
@@ -165,6 +174,6 @@ def climb_free_cells(
         value, gradient = likelihood(spread(values, -np.inf))
         return value, gradient[free]
 
-    found = ascend(objective, start[free], counts[free] + total * 1e-4, total)
+    found = ascend(objective, start[free], counts[free] + total * 1e-4, total, flat)
     unbounded = fall(spread(found.drift, 0.0)) > RUNAWAY
     return Estimate(spread(found.point, -np.inf), found.value, found.iterations, found.converged, unbounded)

@@ -88,7 +88,7 @@ def maximum_pseudo_likelihood(conditionals: Conditionals, statistics: Statistics
         highest = conditionals.over_choice(np.maximum, np.where(possible, change, -np.inf))
         return float((highest - change)[possible].max())
 
-    return climb_free_cells(conditionals.evaluate, counts, statistics.total, np.zeros(len(counts)), fall)
+    return climb_free_cells(conditionals.evaluate, counts, statistics, np.zeros(len(counts)), fall)
 
 
 def check_coefficients(terms: Terms) -> None:
@@ -111,7 +111,8 @@ def normal_approximation(
     mean, mode = climb_with_prior(terms, conditionals.evaluate, statistics, scale)
     probabilities = np.exp(conditionals.log_probabilities(mode.log_potentials))
     options = len(probabilities)
-    choices = sparse.csr_array((np.ones(options), np.arange(options), np.append(conditionals.starts, options)))
+    bounds = np.append(conditionals.starts, options)
+    choices = sparse.csr_array((np.ones(options), np.arange(options), bounds), shape=(len(bounds) - 1, options))
     features = conditionals.incidence @ terms.design
     scores = features - choices.T @ (choices @ (sparse.diags_array(probabilities) @ features))
     expected = conditionals.over_choice(np.add, conditionals.counts) * probabilities

@@ -16,13 +16,14 @@ class Statistics:
 
     A row counts in each clique that it shows in full. `incomplete` holds the distinct rows with gaps (code -1), and
     `repeats` their weights. `total` is the weight of all rows, but for those with nothing observed, whose likelihood
-    is 1.
+    is 1. `lightest` is the least positive weight of a row: the unit of the counts.
     """
 
     counts: np.ndarray
     total: float
     incomplete: np.ndarray
     repeats: np.ndarray
+    lightest: float = 1.0
 
 
 def count(field: Field, codes: np.ndarray, weights: np.ndarray | None = None) -> Statistics:
@@ -44,4 +45,5 @@ def count(field: Field, codes: np.ndarray, weights: np.ndarray | None = None) ->
         counts[span] = sums.dense(sizes).ravel()
     partial = missing.any(axis=1) & (weight > 0)
     incomplete, group = group_cells(codes[partial]) if partial.any() else (codes[:0], np.zeros(0, int))
-    return Statistics(counts, float(weight.sum()), incomplete, np.bincount(group, weight[partial]))
+    lightest = float(weight[weight > 0].min()) if weight.any() else 1.0
+    return Statistics(counts, float(weight.sum()), incomplete, np.bincount(group, weight[partial]), lightest)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from bayesnet_ppl.errors import listing, notify
 from bayesnet_ppl.fields.field import Field
 from bayesnet_ppl.fields.statistics import Statistics, count
 from bayesnet_ppl.fields.terms import Terms
@@ -48,6 +51,15 @@ class FieldModel(Model):
         """The counts by clique, and the rows with gaps."""
         return count(self.field, self.rows, self.plates[self.plate].weights)
 
+    def cells_named(self, chosen: np.ndarray) -> list[str]:
+        """Such as `(a = yes, b = low)`, for each cell of the cliques in a mask."""
+        named = []
+        for clique, table in zip(self.field.cliques, self.field.tables(chosen), strict=True):
+            for cell in np.argwhere(table):
+                pairs = ((self.nodes[v], code) for v, code in zip(clique, cell, strict=True))
+                named.append("(" + ", ".join(f"{name} = {self.labels(name)[code]}" for name, code in pairs) + ")")
+        return named
+
 
 @dataclass(frozen=True, eq=False)
 class DecomposableModel(FieldModel):
@@ -74,3 +86,15 @@ class LogLinearModel(FieldModel):
 def is_approximate(model: Model) -> bool:
     """Whether a model is fitted by pseudo-likelihood."""
     return isinstance(model, LogLinearModel) and model.pseudo
+
+
+def notice_mixed_priors(models: Mapping[Any, Model]) -> None:
+    """Say so if fields that are being compared do not all have the same kind of prior."""
+    dirichlet = [name for name, model in models.items() if isinstance(model, DecomposableModel)]
+    normal = [name for name, model in models.items() if isinstance(model, LogLinearModel)]
+    if dirichlet and normal:
+        notify(
+            f"The prior is hyper-Dirichlet in {listing(dirichlet, 4)} but Normal in {listing(normal, 4)}, so the Bayes "
+            "factors compare the priors as well as the graphs. To compare the graphs alone, give every one the same "
+            "prior=LogLinear(sd)."
+        )

@@ -26,6 +26,11 @@ from bayesnet_ppl.spec import BDeu, Network
 from bayesnet_ppl.spec.network import statements_of
 
 _STAND_IN = 40.0  # in θ, a potential of zero is shown as exp(-40) times the least of the others
+_RAREST = 1e-9  # a cell with a smaller share of the rows is lost in the rounding of the likelihood
+_PSEUDO_BOUNDARY = (
+    "Trust only each node's distribution given all its neighbours: pseudo-likelihood compares states that differ in "
+    "one node, so where impossible states lie between two others, the odds of those two are arbitrary."
+)
 
 
 def estimate_field(
@@ -79,7 +84,8 @@ def _mean(network: Network, data: Dataset, settings: Settings) -> PointEstimate:
     mean = solution_of(posterior)[model.theta].mean(axis=0) * bool(model.statistics.total)
     logs = model.terms.design @ mean
     found = Estimate(logs, estimates.log_likelihood(model.field, model.statistics, logs))
-    return _point(model, replace(found, converged=posterior.diagnostics.ok), "mean", [])
+    notes = [*posterior.diagnostics.problems, f"The posterior mean of {model.theta}, under {model.undirected.prior}."]
+    return _point(model, replace(found, converged=posterior.diagnostics.ok), "mean", notes)
 
 
 def _how(model: LogLinearModel) -> str:
@@ -92,7 +98,7 @@ def _how(model: LogLinearModel) -> str:
 
 def _point(model: LogLinearModel, found: Estimate, method: str, notes: list[str]) -> PointEstimate:
     logs = found.log_potentials
-    notices = _boundary(model, found) + (_unseen(model) if method != "map" else [])
+    notices = _boundary(model, found) + _too_rare(model, found) + (_unseen(model) if method != "map" else [])
     for notice in notices:
         notify(notice)
     if not found.converged and method != "mean":
@@ -109,19 +115,26 @@ def _point(model: LogLinearModel, found: Estimate, method: str, notes: list[str]
 
 
 def _boundary(model: LogLinearModel, found: Estimate) -> list[str]:
-    field, empty = model.field, []
-    for clique, logs in zip(field.cliques, field.tables(found.log_potentials), strict=True):
-        for cell in np.argwhere(logs == -np.inf):
-            pairs = ((model.nodes[v], code) for v, code in zip(clique, cell, strict=True))
-            empty.append("(" + ", ".join(f"{name} = {model.labels(name)[code]}" for name, code in pairs) + ")")
+    empty = model.cells_named(found.log_potentials == -np.inf)
     if not empty and not found.unbounded:
         return []
     why = [f"the margin is empty at {listing(empty, 5, quote=False)}, which gets probability 0"] if empty else []
     why += ["some joint states that no row shows tend to probability 0"] if found.unbounded else []
+    trust = _PSEUDO_BOUNDARY if model.pseudo else "Its probabilities are right."
+    remedy = "fit()" if model.pseudo else "method='map' or fit()"
     return [
-        f"The estimate is on the boundary: {', and '.join(why)}. Its probabilities are right, but some log-linear "
-        "parameters are unbounded, and summary() shows arbitrary large numbers for them. method='map' or fit() "
-        "keeps every state possible."
+        f"The estimate is on the boundary: {', and '.join(why)}. {trust} Some log-linear parameters are unbounded, "
+        f"and summary() shows arbitrary large numbers for them. {remedy} keeps every state possible."
+    ]
+
+
+def _too_rare(model: LogLinearModel, found: Estimate) -> list[str]:
+    counts, total = model.statistics.counts, model.statistics.total
+    if not found.iterations or not (rare := model.cells_named((counts > 0) & (counts < _RAREST * total))):
+        return []
+    return [
+        f"The weight of {listing(rare, 5, quote=False)} is less than {_RAREST:g} of the whole, too little for the "
+        "optimiser to see. Those probabilities, and any given those states, may be off by a large factor."
     ]
 
 
