@@ -20,9 +20,10 @@ from bayesnet_ppl.compiler.field_lowering import lower_field
 from bayesnet_ppl.compiler.gaps import find_tangles
 from bayesnet_ppl.compiler.gaps_cases import cases_of
 from bayesnet_ppl.compiler.gaps_grids import grids_for
-from bayesnet_ppl.compiler.sufficient import log_likelihood
+from bayesnet_ppl.compiler.sufficient import log_likelihood, pooled_log_likelihood
 from bayesnet_ppl.compiler.summed import GapLowering
 from bayesnet_ppl.compiler.tensors import Tensors, TensorScope, distribution, log_density
+from bayesnet_ppl.conjugate.pooled import PooledTable
 from bayesnet_ppl.errors import LimitError
 from bayesnet_ppl.model.field import LogLinearModel
 from bayesnet_ppl.model.model import Model, Variable
@@ -65,12 +66,16 @@ def for_people(model: Model) -> Any:
     return tensors.pymc
 
 
-def for_sampler(model: Model, blocks: Sequence[Block]) -> Lowered:
-    """Some blocks as one `pm.Model` on sufficient statistics. Its log density is theirs, constants included."""
+def for_sampler(model: Model, blocks: Sequence[Block], pooled: Sequence[PooledTable] = ()) -> Lowered:
+    """Some blocks as one `pm.Model` on sufficient statistics. Its log density is theirs, constants included.
+
+    The `pooled` tables are integrated out.
+    """
     if isinstance(model, LogLinearModel):
         tensors = lower_field(model, labelled=False)
         return Lowered(tensors.pymc, tensors.arrays, {model.theta: tensors.names.variables[model.theta]}, {})
-    parameters = [variable for block in blocks for variable in block.parameters]
+    gone = {variable.name for table in pooled for variable in (table.variable, *table.nodes)}
+    parameters = [variable for block in blocks for variable in block.parameters if variable.name not in gone]
     _check_size(model, parameters)
     tensors, centring = Tensors(model, labelled=False), {}
     with tensors.pymc:
@@ -85,11 +90,13 @@ def for_sampler(model: Model, blocks: Sequence[Block]) -> Lowered:
                 degree = tensors.data(f"{variable.name}_centring", start)
                 centring[variable.name] = next(reversed(tensors.arrays))
             _add_parameter(tensors, variable, degree)
-        for node in (node for block in blocks for node in block.nodes if node.name not in gaps.nodes):
+        for node in (node for block in blocks for node in block.nodes if node.name not in {*gaps.nodes, *gone}):
             pm.Potential(tensors.names.variables[node.name], log_likelihood(tensors, node))
+        for table in pooled:
+            pm.Potential(tensors.names.variables[table.variable.name], pooled_log_likelihood(tensors, table))
         gaps.add_likelihood()
     names = {v.name: tensors.names.variables[v.name] for v in parameters} | gaps.names
-    return Lowered(tensors.pymc, tensors.arrays, names, centring, (repr(gaps.signature),))
+    return Lowered(tensors.pymc, tensors.arrays, names, centring, (repr(gaps.signature), *sorted(gone)))
 
 
 def _check_size(model: Model, parameters: Sequence[Variable]) -> None:

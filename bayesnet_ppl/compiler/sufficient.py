@@ -10,12 +10,15 @@ import pytensor.tensor as pt
 from bayesnet_ppl.compiler.tensors import Tensors, TensorScope, log_density
 from bayesnet_ppl.conjugate.algebra import Form, as_linear
 from bayesnet_ppl.conjugate.closed_form import Rows
+from bayesnet_ppl.conjugate.pooled import PooledTable
 from bayesnet_ppl.conjugate.rates import RATE_LIKELIHOODS, rate_statistics
 from bayesnet_ppl.data.counts import group_cells, stack_codes
 from bayesnet_ppl.data.moments import roots_by_cell
 from bayesnet_ppl.families.real import LOG_2PI, standard_deviation
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.terms import Value, leaves
+
+_MOST_CONCENTRATION = 1e12  # past this, a difference of log Γ is only rounding; a chain that gets there diverges
 
 
 def log_likelihood(tensors: Tensors, node: Variable) -> Any:
@@ -28,6 +31,18 @@ def log_likelihood(tensors: Tensors, node: Variable) -> Any:
         if (total := reduce(tensors, node, members)) is not None:
             return total
     return by_distinct_rows(tensors, node, members)
+
+
+def pooled_log_likelihood(tensors: Tensors, table: PooledTable) -> Any:
+    """Σ log B(α + N) - log B(α) over a table's cells: the likelihood of its nodes with the table integrated out."""
+    variable, by_cell = table.variable, table.statistics.by_cell
+    prior = TensorScope(tensors).over(variable).arguments(variable)
+    alpha = prior["alpha"] if variable.event else pt.stack(pt.broadcast_arrays(prior["beta"], prior["alpha"]), axis=-1)
+    counts = tensors.data(f"{variable.name}_count", by_cell.dense(tensors.model.sizes(variable.dims)))
+    total = pt.sum(pt.gammaln(alpha + counts) - pt.gammaln(alpha))
+    total -= pt.sum(pt.gammaln(alpha.sum(axis=-1) + counts.sum(axis=-1)) - pt.gammaln(alpha.sum(axis=-1)))
+    total += tensors.data(f"{variable.name}_constant", table.statistics.constant)
+    return pt.switch(pt.all((alpha > 0) & (alpha < _MOST_CONCENTRATION)), total, -np.inf)
 
 
 def by_distinct_rows(tensors: Tensors, node: Variable, members: np.ndarray) -> Any:

@@ -46,6 +46,24 @@ def direct_probability(arguments: Mapping[str, Any]) -> tuple[Copy, Any] | None:
     return (copy, flipped) if whole and np.all(flipped | ((factor == 1) & (p.offset == 0))) else None
 
 
+def node_counts(model: Model, variable: Variable, node: Variable) -> Statistics:
+    """An observed node's counts by copy and state of the parameter that is its probability."""
+    rows = Rows.of(model, node)
+    if (direct := direct_probability(rows.arguments)) is None or direct[0].variable is not variable:
+        raise NotConjugate(f"the probability of {node.name} is a function of {variable.name}, not it alone")
+    copy, flipped = direct
+    if node.finite:
+        states = np.where(flipped, 1 - rows.values, rows.values) if np.any(flipped) else rows.values
+        return Statistics(
+            count_states(copy.codes, model.sizes(variable.dims), states, model.size(node.name), rows.weights)
+        )
+    trials = rows.arguments["n"]
+    successes = np.where(flipped, trials - rows.values, rows.values)
+    counts = np.stack([rows.weighted(trials - successes), rows.weighted(successes)], axis=1)
+    constant = rows.log_total(log_choose(trials, rows.values), node)
+    return Statistics(sum_by_cell(stack_codes(copy.codes, len(counts)), counts), constant)
+
+
 class Counts(ClosedForm):
     """A table of probabilities, learned by adding counts to its prior's."""
 
@@ -63,7 +81,7 @@ class Counts(ClosedForm):
             if np.any(bounds["lower"] != 0) or np.any(bounds["upper"] != 1):
                 raise NotConjugate(f"the Uniform prior of {self.variable.name} is a Beta only from 0 to 1")
         nothing = Statistics(CellSums(np.zeros((0, len(self.sizes)), dtype=int), np.zeros((0, self.states))))
-        found = [self._count(node) for node in observed] or [nothing]
+        found = [node_counts(model, self.variable, node) for node in observed] or [nothing]
         self.statistics = sum(found[1:], found[0])
 
     @classmethod
@@ -73,20 +91,6 @@ class Counts(ClosedForm):
             and parameters[0].distribution.name in ("Beta", "Dirichlet", "Uniform")
             and all(node.finite or node.distribution.name == "Binomial" for node in observed)
         )
-
-    def _count(self, node: Variable) -> Statistics:
-        rows = Rows.of(self.model, node)
-        if (direct := direct_probability(rows.arguments)) is None:
-            raise NotConjugate(f"the probability of {node.name} is a function of {self.variable.name}, not it alone")
-        copy, flipped = direct
-        if node.finite:
-            states = np.where(flipped, 1 - rows.values, rows.values) if np.any(flipped) else rows.values
-            return Statistics(count_states(copy.codes, self.sizes, states, self.states, rows.weights))
-        trials = rows.arguments["n"]
-        successes = np.where(flipped, trials - rows.values, rows.values)
-        counts = np.stack([rows.weighted(trials - successes), rows.weighted(successes)], axis=1)
-        constant = rows.log_total(log_choose(trials, rows.values), node)
-        return Statistics(sum_by_cell(stack_codes(copy.codes, len(counts)), counts), constant)
 
     def prior(self, cells: np.ndarray) -> np.ndarray:
         """α for each of the given cells, of shape (cells, states)."""

@@ -19,13 +19,14 @@ from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.centring import best_centring
 from bayesnet_ppl.compiler.gaps_grids import check_draws
 from bayesnet_ppl.compiler.lowering import Lowered, for_sampler
+from bayesnet_ppl.conjugate.pooled import PooledTable, pooled_tables
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from bayesnet_ppl.inference.gibbs import RIVAL_MODE_GAP
 from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, label_notes, relabellings
 from bayesnet_ppl.inference.samples import Samples, Settings
-from bayesnet_ppl.inference.seeds import stream
+from bayesnet_ppl.inference.seeds import generator, stream
 from bayesnet_ppl.model.model import Model
 
 
@@ -57,7 +58,8 @@ _compiled: dict[Any, Any] = {}
 
 def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Samples:
     """Draws of the parameters of these blocks."""
-    lowered = for_sampler(model, blocks)
+    pooled = [table for block in blocks if not block.tangles for table in pooled_tables(model, block.parameters)]
+    lowered = for_sampler(model, blocks, pooled)
     if not lowered.pymc.free_RVs:  # only probabilities of lone states
         return Samples({n: np.ones((settings.total, *model.sizes(model.variables[n].axes))) for n in lowered.names})
     with progress_bar("Compiling", 1, settings.progress):
@@ -79,7 +81,15 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
         }
     best = min(reversed(tried), key=lambda samples: _badness(samples.diagnostics))
     explained = _explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
-    return replace(best, diagnostics=explained + Diagnostics(notes=notes))
+    return _with_tables(model, replace(best, diagnostics=explained + Diagnostics(notes=notes)), pooled, settings)
+
+
+def _with_tables(model: Model, samples: Samples, pooled: Sequence[PooledTable], settings: Settings) -> Samples:
+    """The samples, with a draw of each table that was integrated out."""
+    rng = generator(settings.seed, "pooled tables")
+    values = {table.variable.name: table.draws(model, samples.values, settings.total, rng) for table in pooled}
+    note = f"NUTS ran with {listing(values, quote=False)} integrated out, then drew it exactly given the rest."
+    return samples + Samples(values, {}, replace(diagnose(values, settings.chains), notes=(note,) if pooled else ()))
 
 
 def compile_once(model: Model, lowered: Lowered) -> Any:
