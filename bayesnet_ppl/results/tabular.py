@@ -23,6 +23,7 @@ from bayesnet_ppl.spec.statements import Node, Statements
 
 LEAST_PROBABILITY = 1e-6
 """In a prior, a probability of zero is raised to this, since a Dirichlet needs positive weights."""
+_LEAST_COMPLEMENT = 1e-7  # below this, 1 - p keeps fewer than nine figures
 
 
 def _structure(tables: TableNetwork) -> Statements:
@@ -36,8 +37,15 @@ def _structure(tables: TableNetwork) -> Statements:
 
 
 def structure_of(tables: TableNetwork) -> Network:
-    """The arrows and states of a network of tables."""
-    return Network(_structure(tables))
+    """The arrows and states of a network of tables.
+
+    A Beta holds only the second state's probability, so a table whose first is tiny gets the equivalent Dirichlet.
+    """
+    statements = _structure(tables)
+    for name, table in tables.tables.items():
+        if table.shape[-1] == 2 and np.any((table[..., 0] > 0) & (table[..., 0] < _LEAST_COMPLEMENT)):
+            statements.add_node(Node(f"theta_{name}", (), tables.parents[name], "Dirichlet", (("alpha", constant(1)),)))
+    return Network(statements)
 
 
 def values_of(model: Model, tables: TableNetwork) -> dict[str, np.ndarray]:

@@ -44,6 +44,11 @@ def test_an_experts_network_is_a_prior_that_matches_labels_by_their_text(bif):
         bn.fit(prior, rows.assign(a=[1, "1", 0]))
 
 
+def test_a_tiny_probability_of_the_first_state_keeps_its_figures(bif):
+    bif.write_text(BIF.replace("0.75, 0.25", "3e-20, 1"))
+    assert bn.read(bif).query("a").probability["0"] == approx(3e-20, rel=1e-12, abs=0)
+
+
 def test_a_continuous_network_is_not_written(tmp_path):
     with pytest.raises(bn.MethodError, match="discrete nodes only"):
         bn.estimate("x", {"x": [0.5, 1.5, 2.0]}).write(tmp_path / "n.bif")
