@@ -16,7 +16,7 @@ from bayesnet_ppl.data.labels import as_label, position
 from bayesnet_ppl.display.diagram import Diagram, Link, counted
 from bayesnet_ppl.display.style import SHADE
 from bayesnet_ppl.errors import MethodError, QueryError, check_count, listing, nearest
-from bayesnet_ppl.model.field import FieldModel
+from bayesnet_ppl.model.field import APPROXIMATION, FieldModel, is_approximate
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.spec.drawing import plate_diagram
 from bayesnet_ppl.spec.network import statements_of
@@ -64,7 +64,13 @@ def _field(model: FieldModel, blocks: Sequence[Block]) -> Diagram:
     network = model.undirected
     diagram = plate_diagram(statements_of(network), network.graph, {variable.name for variable in model.observed})
     routes = listing(dict.fromkeys(block.route for block in blocks if block.parameters), quote=False)
-    return replace(diagram, notes=(f"{_sizes(model)[model.plate]:,.12g} rows; potentials: {routes}",))
+    return replace(
+        diagram,
+        notes=(
+            f"{_sizes(model)[model.plate]:,.12g} rows; potentials: {routes}",
+            *[APPROXIMATION] * is_approximate(model),
+        ),
+    )
 
 
 def _rolled(model: Model, future: bool) -> Diagram:

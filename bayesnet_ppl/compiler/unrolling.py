@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from bayesnet_ppl.display.diagram import Diagram, Frame, Link, Vertex
+from bayesnet_ppl.display.diagram import Diagram, Frame, Link, Shape, Vertex
 from bayesnet_ppl.display.layout import check_size
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.terms import Pick, Reference, Value, leaves
@@ -119,7 +119,7 @@ class _Ground:
         frames = (next_frame(str(plate)),) if future else self._frames(plate, member)
         if variable is None or variable.observed:
             value = "?" if future else self._value(str(plate), member, name)
-            shape = "given" if variable is None else "random"
+            shape: Shape = "given" if variable is None else "random"
             return Vertex(name, "", value or "missing", shape, frames, bool(value) and not future, future)
         text, subscript = symbol(name)
         labels = ", ".join(str(model.labels(dim)[code]) for dim, code in cell if dim != plate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
@@ -15,7 +16,9 @@ from bayesnet_ppl.errors import FileError, listing
 _FORMATS = (".svg", ".png", ".pdf", ".dot")
 _FONT = "Helvetica,Arial,sans-serif"
 _MOST_PIXELS = 8000
+_PAGE_WIDTH = 600  # points
 
+type Shape = Literal["random", "formula", "given"]
 type Emphasis = Literal["plain", "lit", "faded"]
 
 
@@ -35,7 +38,7 @@ class Vertex:
     text: str
     subscript: str = ""
     value: str = ""
-    shape: Literal["random", "formula", "given"] = "random"
+    shape: Shape = "random"
     frames: tuple[Frame, ...] = ()
     shaded: bool = False
     dashed: bool = False
@@ -104,7 +107,13 @@ class Diagram:
         return f'Diagram of {nodes} and {links}. A notebook shows it; elsewhere, use .save("name.svg").'
 
     def _repr_svg_(self) -> str:
-        return self.to_svg()
+        """Shrunk to fit a notebook's page, as far as its text can bear."""
+        svg = self.to_svg()
+        size = re.search(r'width="(\d+)pt" height="(\d+)pt"', svg)
+        assert size is not None
+        width, height = map(int, size.groups())
+        scale = min(1, max(_PAGE_WIDTH / width, 0.6))
+        return svg.replace(size[0], f'width="{width * scale:.0f}pt" height="{height * scale:.0f}pt"', 1)
 
     @property
     def _engine(self) -> str:

@@ -22,6 +22,7 @@ def interval(quantile: Callable[[Any], np.ndarray], prob: float | None) -> tuple
     prob = rcParams["stats.ci_prob"] if prob is None else prob
     if not isinstance(prob, Real) or not 0 < float(prob) < 1:
         raise MethodError(f"prob must be between 0 and 1, such as 0.95, not {prob!r}.")
+    prob = float(prob)
     if rcParams["stats.ci_kind"] != "hdi":
         return quantile((1 - prob) / 2), quantile((1 + prob) / 2)
     tails = np.linspace(0, 1 - prob, 201)

@@ -30,7 +30,7 @@ _STYLE = (
     "div.bn.bn pre{margin:0;padding:.15em .5em;background:#8882;color:inherit;white-space:pre-wrap;"
     "overflow-wrap:anywhere;word-break:normal}"
     ".bn .wide{overflow-x:auto;margin:.4em 0}div.bn.bn table{border-collapse:collapse;margin:0;color:inherit}"
-    "div.bn.bn :is(td,th){padding:.2em .7em}.bn thead{border-bottom:1px solid #888}"
+    "div.bn.bn :is(td,th){padding:.2em .7em;text-align:right}.bn thead{border-bottom:1px solid #888}"
     "div.bn.bn .words :is(td,th){text-align:left}div.bn.bn img{max-width:100%;border-radius:6px;margin:0}</style>"
 )
 

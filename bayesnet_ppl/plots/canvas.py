@@ -7,6 +7,8 @@ from typing import Any
 
 from bayesnet_ppl.display.style import shortened
 from bayesnet_ppl.errors import MethodError
+from bayesnet_ppl.model.field import APPROXIMATION, is_approximate
+from bayesnet_ppl.model.model import Model
 
 type Axes = Any
 
@@ -34,6 +36,11 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: st
     """A legend beside the plot, where it covers nothing."""
     texts = [plain(label, 30) for label in labels]
     ax.legend(handles, texts, title=title and plain(title, 30), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def entitle(ax: Axes, model: Model, title: str = "") -> None:
+    """Set the title, with a second line if the fit is an approximation."""
+    ax.set_title("\n".join(filter(None, [plain(title), APPROXIMATION * is_approximate(model)])), fontsize="medium")
 
 
 def assignments(values: Mapping[str, Any] | None) -> str:

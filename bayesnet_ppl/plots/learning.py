@@ -24,7 +24,7 @@ def edge_probabilities(graphs: StructurePosterior, *, ax: Axes | None = None) ->
     names, few = [plain(name, 24) for name in arcs.index], n <= _MOST_ANNOTATED
     side = 1.3 + n * (0.45 if few else 0.17) + 0.07 * max(map(len, names))
     ax = canvas(ax, side + 1, side)
-    image = ax.imshow(np.ma.masked_array(arcs.to_numpy(), np.eye(n)), cmap="Blues", vmin=0, vmax=1)
+    image = ax.imshow(np.ma.masked_array(arcs.to_numpy(), np.eye(n, dtype=bool)), cmap="Blues", vmin=0, vmax=1)
     size = "medium" if few else "x-small"
     ax.set_xticks(range(n), names, rotation=45 if few else 90, ha="right" if few else "center", fontsize=size)
     ax.set_yticks(range(n), names, fontsize=size)

@@ -92,7 +92,8 @@ class Number:
         above = self._ancestors()
         if not all(variable.distribution.proper for variable in above):
             return None
-        if (form := self.closed_form) is not None and all(p.distribution.proper for p in form.parameters):
+        form = self.closed_form
+        if form and all(p.distribution.proper for p in form.parameters) and self.exact(form):
             return self.exact(type(form)(self.model, form.parameters, ()))
         if len(above) > 1:
             return self._prior_draws(above)
@@ -112,7 +113,7 @@ class Number:
     def _prior_draws(self, above: list[Variable]) -> np.ndarray:
         if tied := [v.name for v in above if any(self.model.variables[p].hidden for p in v.parents)]:
             raise MethodError(f"The prior of {listing(tied)} depends on a hidden node, so it has no one curve to draw.")
-        values: dict[str, np.ndarray] = {}
+        values: dict[str, Any] = {}
         rng, count = generator(self.solution.settings.seed, "plotted prior"), self.solution.settings.total
         for variable in above:
             check_size(self.model, variable, count)

@@ -15,6 +15,7 @@ from bayesnet_ppl.display.layout import box_centres
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.style import INK, SERIES, SHADE, shortened
 from bayesnet_ppl.errors import LimitError, QueryError, nearest
+from bayesnet_ppl.model.field import APPROXIMATION, is_approximate
 from bayesnet_ppl.plots.canvas import Axes, conditions, plain, require
 from bayesnet_ppl.prediction.reading import as_mapping
 from bayesnet_ppl.results.fitted import Fitted, predictor_of
@@ -70,6 +71,7 @@ def beliefs(
     pairs = [(tail, head) for tail, head in graph.edges if head not in do]
     caption = f"Given {conditions(given, do)}." if given or do else "Given nothing."
     caption += f" Whiskers are {interval_words(prob)}." if isinstance(post, Posterior) else ""
+    caption += f" From {APPROXIMATION}." * is_approximate(predictor_of(post).model)
     return _draw({name: boxes[name] for name in graph}, pairs, graph.is_directed(), caption)
 
 

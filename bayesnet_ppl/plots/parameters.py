@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnet_ppl.display.style import SERIES
 from bayesnet_ppl.errors import MethodError, check_count
-from bayesnet_ppl.plots.canvas import Axes, canvas, legend, plain, require
+from bayesnet_ppl.plots.canvas import Axes, canvas, entitle, legend, plain, require
 from bayesnet_ppl.plots.marginals import Exact, Growing, Number
 from bayesnet_ppl.results.posterior import Posterior, solution_of
 
@@ -134,13 +134,15 @@ def _view(bulk: np.ndarray, others: Sequence[np.ndarray], zoom: float = _MOST_ZO
 
 def _grid(view: np.ndarray, spans: Sequence[np.ndarray], points: int = 400) -> np.ndarray:
     """Points across the view, closer together in each of the spans."""
-    return np.unique([np.linspace(*np.clip(span, *view), points) for span in (view, *spans)])
+    ends = np.clip([view, *spans], view[0], view[1])
+    return np.unique(np.linspace(ends[:, 0], ends[:, 1], points))
 
 
 def _height(curve: Exact) -> float:
     """The top of a density, leaving aside a pole at the edge of its support."""
     heights = np.exp(curve.log_density(curve.quantile(np.linspace(0.05, 0.95, 91))))
-    return float(heights[np.isfinite(heights)].max(initial=0))
+    at_edge = heights.argmax() in (0, len(heights) - 1) or np.isinf(heights).any()
+    return float(min(heights.max(), 12 / np.ptp(curve.quantile(_BULK))) if at_edge else heights.max())
 
 
 def _blue(depth: float) -> Any:
@@ -152,5 +154,7 @@ def _blue(depth: float) -> Any:
 def _labelled(ax: Axes, number: Number, title: str | None = None) -> Axes:
     ax.set(xlabel=plain(number.title), ylabel="density")
     ax.margins(x=0)
-    legend(ax, *ax.get_legend_handles_labels(), title)
+    entitle(ax, number.model)
+    handles, labels = ax.get_legend_handles_labels()
+    legend(ax, handles, labels, title)
     return ax

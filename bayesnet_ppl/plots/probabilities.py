@@ -18,8 +18,8 @@ from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.style import SERIES
 from bayesnet_ppl.errors import LimitError, MethodError, listing
 from bayesnet_ppl.model.digest import digested
-from bayesnet_ppl.plots.canvas import Axes, canvas, conditions, legend, plain, require
-from bayesnet_ppl.results.fitted import Fitted
+from bayesnet_ppl.plots.canvas import Axes, canvas, conditions, entitle, legend, plain, require
+from bayesnet_ppl.results.fitted import Fitted, predictor_of
 from bayesnet_ppl.results.point import PointEstimate
 from bayesnet_ppl.results.posterior import Posterior, fit_plan, solution_of
 from bayesnet_ppl.spec import Network
@@ -60,7 +60,7 @@ def table(post: Posterior | PointEstimate, node: str, prob: float | None = None,
     bars = f", with {interval_words(prob)}" if isinstance(post, Posterior) else ""
     right = 1 if len(shown) == 1 else min(1, 1.1 * values["upper"].max())
     ax.set(xlim=(0, right), ylim=(len(rows) - 0.5, -0.5), xlabel=f"probability{bars}")
-    ax.set_title(plain(f"P({event} | {', '.join(parents)})" if parents else f"P({event})"), fontsize="medium")
+    entitle(ax, predictor_of(post).model, f"P({event} | {', '.join(parents)})" if parents else f"P({event})")
     if len(shown) > 1:
         legend(ax, handles, states, node)
     return ax

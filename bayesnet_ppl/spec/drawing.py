@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 import networkx as nx
 
-from bayesnet_ppl.display.diagram import Diagram, Frame, Link, Vertex
+from bayesnet_ppl.display.diagram import Diagram, Frame, Link, Shape, Vertex
 from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.spec.statements import Node, Statements
 
@@ -41,15 +41,19 @@ def plate_diagram(
         observed = _needing_columns(statements, graph)
     sizes = {**{name: len(labels) for name, labels in statements.states.items()}, **(sizes or {})}
     paths = _Paths(statements, graph)
-    vertices = {}
+    roots = [n for n in statements.nodes.values() if n.family and not n.plates and not graph.pred[n.name]]
+    crowded = sum(bool(node.indices) for node in roots) > 1  # side by side, their arcs would cross their plates
+    on_top, vertices = {node.name for node in roots if crowded}, {}
     for name in graph:
         frames = tuple(_frame(axes, sizes, paths.owner(name, axes)) for axes in paths.of(name))
         if (node := statements.nodes.get(name)) is None:
             vertices[name] = Vertex(name, shape="given", frames=frames, shaded=True)
         else:
             text, subscript = symbol(name) if node.spelled_out and name not in observed else (name, "")
-            shape = "random" if node.formula is None else "formula"
-            vertices[name] = Vertex(text, subscript, shape=shape, frames=frames, shaded=name in observed)
+            shape: Shape = "random" if node.formula is None else "formula"
+            vertices[name] = Vertex(
+                text, subscript, shape=shape, frames=frames, shaded=name in observed, on_top=name in on_top
+            )
     return Diagram(vertices, tuple(Link(tail, head, graph.is_directed()) for tail, head in graph.edges))
 
 

@@ -60,6 +60,19 @@ def test_a_sampled_posterior_is_a_histogram_with_the_right_mean():
     assert_density(curves(ax)["prior"], stats.uniform())
 
 
+def test_a_prior_with_unknown_parents_is_drawn_from():
+    spec = "m ~ Normal(0, 3); a ~ Normal(m, 4); b ~ Flat(); plate i { y ~ Normal(a + b * x, 4) }"
+    ax = bn.plots.prior_to_posterior(bn.fit(spec, {"x": [-1.0, 1.0], "y": [0.5, -0.5]}, seed=1), "a")
+    heights, edges, _ = ax.patches[0].get_data()
+    expected = 4000 * np.diff(stats.norm(0, 5).cdf(edges))
+    assert np.all(np.abs(4000 * heights * np.diff(edges) - expected) < 5 * np.sqrt(expected))
+
+
+def test_a_pole_does_not_flatten_the_plot():
+    post = bn.fit("a in {x, y}; theta_a ~ Beta(0.01, 0.01)", {"a": ["x"] * 3})
+    assert 1 < bn.plots.prior_to_posterior(post, "theta_a").get_ylim()[1] < 100
+
+
 def test_narrowing_takes_the_rows_in_order(days):
     post = bn.fit("traffic -> alice", days)
     found = curves(bn.plots.narrowing(post, "theta_alice", {"traffic": "light"}, rows=[0, 6, 20]))
@@ -119,6 +132,16 @@ def test_the_em_trace_climbs_to_the_maximum():
     climb = bn.plots.em_trace(bn.estimate("a -> b", GAPS, seed=0)).lines[0].get_ydata()
     assert np.all(np.diff(climb) >= -1e-9)
     assert climb[-1] == pytest.approx(6 * np.log(0.75) + 2 * np.log(0.25), abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_ppl.Notice")
+def test_an_approximation_says_so_in_its_pictures(days):
+    net, method = "traffic -- alice -- bob", "pseudo-likelihood"
+    rows = pd.concat([days, pd.DataFrame(itertools.product(*(days[c].unique() for c in days)), columns=days.columns)])
+    fitted = bn.estimate(net, rows, method)
+    assert "(approximation)" in bn.plots.beliefs(fitted).texts[-1].get_text()
+    assert "(approximation)" in bn.compile(net, rows, method=method).diagram().to_dot()
+    assert "(approximation)" not in bn.plots.beliefs(bn.estimate(net, rows)).texts[-1].get_text()
 
 
 def test_awkward_labels_are_not_read_as_mathematics(awkward):
