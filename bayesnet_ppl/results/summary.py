@@ -15,6 +15,7 @@ from bayesnet_ppl.display.intervals import describe_draws, describe_exact
 from bayesnet_ppl.errors import LimitError, QueryError
 from bayesnet_ppl.inference.diagnostics import COLUMNS, convergence
 from bayesnet_ppl.inference.solution import Solution
+from bayesnet_ppl.model.field import APPROXIMATION, is_approximate
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Values, derived_values
 from bayesnet_ppl.results.lookup import find_node
@@ -95,4 +96,5 @@ def _rows(solution: Solution, variable: Variable, prob: float | None) -> pd.Data
         )
         error = {"mcse": columns["sd"] / np.sqrt(np.maximum(checks[1], 1)), **dict(zip(COLUMNS, checks, strict=True))}
     columns = {key: np.ravel(column) for key, column in columns.items()}
-    return pd.DataFrame({**columns, **error, "route": block.route if block else "derived"}, index=names)
+    route = block.route if block else APPROXIMATION if is_approximate(model) else "derived"
+    return pd.DataFrame({**columns, **error, "route": route}, index=names)
