@@ -16,7 +16,7 @@ from bayesnet_ppl.errors import LimitError
 from bayesnet_ppl.factors.order import plan_order
 
 BUDGET = 512 * 2**20  # bytes of working memory, apart from the factors and the result
-CELLS_PER_OPERATION = 2**14  # enough to hide the cost of a NumPy call, few enough to stay in cache
+CELLS_PER_OPERATION = 2**16  # enough to hide the cost of a NumPy call, few enough to stay in cache
 SHORTEST_LOOP = 32  # NumPy is slow on a shorter last axis
 WORKING_COPIES = 4  # of the largest table, alive at once in a step on logarithms
 

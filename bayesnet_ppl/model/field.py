@@ -89,12 +89,18 @@ def is_approximate(model: Model) -> bool:
 
 
 def notice_mixed_priors(models: Mapping[Any, Model]) -> None:
-    """Say so if fields that are being compared do not all have the same kind of prior."""
+    """Say so if a decomposable field is compared with a model that has another kind of prior."""
     dirichlet = [name for name, model in models.items() if isinstance(model, DecomposableModel)]
     normal = [name for name, model in models.items() if isinstance(model, LogLinearModel)]
+    arrows = [name for name, model in models.items() if model.network.prior is None and name not in normal]
     if dirichlet and normal:
         notify(
             f"The prior is hyper-Dirichlet in {listing(dirichlet, 4)} but Normal in {listing(normal, 4)}, so the Bayes "
             "factors compare the priors as well as the graphs. To compare the graphs alone, give every one the same "
             "prior=LogLinear(sd)."
+        )
+    if dirichlet and arrows:
+        notify(
+            f"The prior is BDeu in {listing(dirichlet, 4)} but not in {listing(arrows, 4)}, so even equivalent graphs "
+            "get different evidence. To compare the graphs alone, give every one the same prior=BDeu(ess)."
         )

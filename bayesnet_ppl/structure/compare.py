@@ -18,6 +18,7 @@ from bayesnet_ppl.data.interventions import Interventions
 from bayesnet_ppl.errors import DataError, Error, MethodError, check_choice, check_count, listing, notify
 from bayesnet_ppl.inference.samples import Settings
 from bayesnet_ppl.inference.seeds import Seed, entropy, stream
+from bayesnet_ppl.model.field import notice_mixed_priors
 from bayesnet_ppl.results.evidence import METHODS, require_evidence
 from bayesnet_ppl.results.posterior import Posterior, fit_plan, solution_of
 from bayesnet_ppl.results.score import Score
@@ -67,7 +68,9 @@ def compare(
     for name, model in models.items():
         with _about(name):
             plans[name] = _plan(model, data, weights, interventions)
-    require_same_values({name: plan.model for name, plan in plans.items()})
+    bound = {name: plan.model for name, plan in plans.items()}
+    require_same_values(bound)
+    notice_mixed_priors(bound)
     scores = {}
     for name, model in models.items():
         own = int(stream(root, "compare", str(name)).generate_state(1)[0])  # so that the errors are independent

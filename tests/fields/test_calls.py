@@ -252,8 +252,9 @@ def test_update_and_compare_with_sampled_fields(posterior, rows):
     more = cycle_rows(40, seed=5)
     updated, whole = posterior.update(more), bn.fit(CYCLE, pd.concat([rows, more]), seed=1)
     pd.testing.assert_frame_equal(updated.summary("theta"), whole.summary("theta"))
-    table = bn.compare({"cycle": CYCLE, "chain": "a -- b; c -- d", "dag": "a -> b; c -> d"}, cycle_rows(500), seed=0)
-    assert table.index[0] == "cycle"
+    models = {"cycle": CYCLE, "chain": "a -- b; c -- d", "dag": "a -> b; c -> d; prior BDeu(1)"}
+    with pytest.warns(bn.Notice, match="hyper-Dirichlet in 'chain' but Normal in 'cycle'"):
+        assert bn.compare(models, cycle_rows(500), seed=0).index[0] == "cycle"
 
 
 @quiet
@@ -291,7 +292,7 @@ def test_an_empty_margin_is_reported_and_gives_no_nan(spec, method):
         found = bn.estimate(spec, data, method)
         assert joint_of(found, "ab")[1, 0] == 0
         assert found.log_probability({"a": [1], "b": [0]})[0] == -np.inf
-        for result in (found.summary(), found.table("a"), found.table("c"), found.predict(data, "b")):
+        for result in (found.summary().estimate, found.table("a"), found.table("c"), found.predict(data, "b")):
             assert np.isfinite(result.to_numpy()).all()
         assert found.simulate(500, seed=0).query("a == 1 and b == 0").empty
         with pytest.raises(bn.QueryError, match="probability zero"):
@@ -338,7 +339,7 @@ def test_a_wide_field_answers_local_questions(wide):
 def test_pseudo_likelihood_is_labelled_everywhere_and_has_no_evidence():
     data = cycle_rows(200)
     post, point = bn.fit(CYCLE, data, method=PSEUDO, draws=200, seed=0), bn.estimate(CYCLE, data, PSEUDO)
-    texts = [post, post.explain(), post.routes, post.summary("theta").route.iloc[0], post.to_arviz().posterior.attrs]
+    texts = [post, post.explain(), post.routes, *post.summary().route, post.to_arviz().posterior.attrs]
     texts += [post.update(data).routes, point, point.method]
     for fitted in (post, point):
         texts += [fitted.query("a"), fitted.query("a").method, fitted.most_probable().method]

@@ -1,6 +1,7 @@
 """Weights of any size, sparse rows and extreme priors, in fields that need no sampler."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -78,3 +79,12 @@ def test_the_refusal_of_a_hidden_node_names_the_methods_that_take_one():
 def test_the_summary_of_a_pseudo_likelihood_estimate_is_labelled():
     assert bn.estimate(CYCLE, COUNTED, PSEUDO, "n").summary()["method"].str.contains("approximation").all()
     assert list(bn.estimate(CYCLE, COUNTED, "mle", "n").summary()) == ["estimate"]
+
+
+def test_a_field_and_its_equivalent_dag_tie_only_under_the_same_prior():
+    models = {"lines": "a -- b -- c -- d", "arrows": "d -> c -> b -> a"}
+    with pytest.warns(bn.Notice, match="BDeu in 'lines' but not in 'arrows'"):
+        assert bn.compare(models, COUNTED, weights="n")["probability"].iloc[0] > 0.9
+    models["arrows"] += "; prior BDeu(1)"
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_allclose(bn.compare(models, COUNTED, weights="n")["probability"], 0.5)
