@@ -11,7 +11,7 @@ import numpy as np
 from bayesnet_ppl import conjugate
 from bayesnet_ppl.compiler.gaps import Tangle, describe, find_tangles
 from bayesnet_ppl.compiler.gaps_cases import Cases, cases_of
-from bayesnet_ppl.compiler.gaps_grids import grids_for
+from bayesnet_ppl.compiler.gaps_grids import check_draws, grids_for
 from bayesnet_ppl.compiler.gaps_tables import GapTables, SummedOut
 from bayesnet_ppl.conjugate import ClosedForm, NotConjugate
 from bayesnet_ppl.model.model import Model, Variable
@@ -87,6 +87,8 @@ def _route_with_gaps(
     cases = cases_of(model, tangles, grids_for(model, tangles))
     block = Block(parameters, nodes, NUTS, "", None, tangles, cases)
     if not parameters and not any(own.sampled for own in cases):
+        if any(own.grids for own in cases):
+            check_draws(model, tangles, cases, {})
         return replace(block, route=CLOSED_FORM, reason=SummedOut.reason, closed_form=SummedOut(model, nodes, cases))
     tied = f"the unknown values ({describe(model, tangles)}) have observed descendants, which rules out a closed form"
     try:

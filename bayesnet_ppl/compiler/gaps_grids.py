@@ -6,7 +6,8 @@ once one that is wider and finer gives the same likelihood.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from bayesnet_ppl.compiler.gaps import Tangle
-from bayesnet_ppl.compiler.gaps_cases import Cases, Grid, cases_of
+from bayesnet_ppl.compiler.gaps_cases import MOST_CASES, Cases, Grid, cases_of
 from bayesnet_ppl.compiler.gaps_tables import require_possible
 from bayesnet_ppl.errors import LimitError, listing
 from bayesnet_ppl.families.family import INSIDE_UNIT, REAL
@@ -31,19 +32,42 @@ _CHECKED_DRAWS = 20
 def grids_for(model: Model, tangles: Sequence[Tangle], level: int = 0, continuous: bool = False) -> dict[str, Grid]:
     """Grids for the counts with unknown cells, and if asked for the continuous nodes. Each level is wider and finer."""
     unknown = [model.variables[name] for tangle in tangles for name in tangle.unknown]
-    counts = {v.name: _count_grid(model, v, level) for v in unknown if v.distribution.discrete and not v.finite}
+    masks, counts = {name: mask for tangle in tangles for name, mask in tangle.unknown.items()}, dict[str, Grid]()
+    for variable in (v for v in unknown if v.distribution.discrete and not v.finite):
+        counts[variable.name] = _count_grid(model, variable, np.flatnonzero(masks[variable.name]), counts, level)
     return counts | {v.name: _even_grid(model, v, level) for v in unknown if continuous and not v.distribution.discrete}
 
 
-def _count_grid(model: Model, variable: Variable, level: int) -> Grid:
+def _count_grid(model: Model, variable: Variable, rows: np.ndarray, earlier: Mapping[str, Grid], level: int) -> Grid:
+    """Up to the most trials of a Binomial; for a Poisson, well past the counts seen and any rate that is known."""
     if "n" in variable.arguments:
-        most = np.nanmax(Scope(model, {}, variable.plate).evaluate(variable.arguments["n"]))
+        most = _largest(model, variable, "n", rows, earlier)
     else:
-        largest = np.nanmax(model.values(variable), initial=0)
+        known = not any(model.variables[name].is_parameter for name in variable.parents)
+        rate = _largest(model, variable, "rate", rows, {}) if known else 0.0
+        largest = np.nanmax(model.values(variable), initial=rate)
         most = (1.5 * largest + 6 * np.sqrt(largest) + 20) * 2**level
     if most > 100_000:
         raise LimitError(f"The gaps in {variable.name!r} are counts too large to sum over. Model it as continuous.")
     return Grid(np.arange(int(most) + 1.0), np.zeros(int(most) + 1))
+
+
+def _largest(model: Model, variable: Variable, keyword: str, rows: np.ndarray, grids: Mapping[str, Grid]) -> float:
+    """The most that an argument is in these rows, over the missing states and the gridded counts that it reads."""
+    plate, seen, choices = str(variable.plate), {}, []
+    for parent in (model.variables[name] for name in variable.reads if name in model.variables):
+        if parent.finite or parent.name in grids:
+            own = (model.codes if parent.finite else model.numbers)(plate, parent.name)[rows]
+            if not np.all(own >= 0):
+                seen[parent.name] = own
+                choices.append(np.arange(model.size(parent.name)) if parent.finite else grids[parent.name].values)
+    if math.prod(map(len, choices)) * len(rows) > MOST_CASES:
+        raise LimitError(f"The gaps in {variable.name!r} and in {listing(seen)} are together too many to sum over.")
+    settings = np.meshgrid(*choices, indexing="ij")
+    given = {n: np.where(own >= 0, own, s.reshape(-1, 1)) for (n, own), s in zip(seen.items(), settings, strict=True)}
+    with np.errstate(all="ignore"):
+        values = Scope(model, {}, plate, rows[None], given, rank=2).evaluate(variable.arguments[keyword])
+    return float(np.nanmax(values, initial=0))
 
 
 def _even_grid(model: Model, variable: Variable, level: int) -> Grid:
@@ -70,7 +94,7 @@ def grid_error(one: Sequence[Cases], other: Sequence[Cases], values: Values, dra
 def check_draws(model: Model, tangles: Sequence[Tangle], all_cases: Sequence[Cases], values: Values) -> None:
     """Refuse a posterior under which a row is impossible, or a missing count could well lie beyond its grid."""
     some = {name: draws[:: -(-len(draws) // _CHECKED_DRAWS)] for name, draws in values.items()}
-    count = len(next(iter(some.values())))
+    count = min(map(len, some.values()), default=1)
     for cases in all_cases:
         require_possible(cases, next(cases.each_draw(some, 1)))
     if unbounded := [n for cases in all_cases for n in cases.grids if "n" not in model.variables[n].arguments]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.gaps_cases import gap_name
+from bayesnet_ppl.compiler.gaps_grids import check_draws
 from bayesnet_ppl.compiler.gaps_network import plain_network
 from bayesnet_ppl.compiler.gaps_tables import GapTables
 from bayesnet_ppl.display.progress import progress_bar
@@ -17,7 +18,7 @@ from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.em import Ascent, ascend, resume
 from bayesnet_ppl.inference.em_tables import TableClimb
 from bayesnet_ppl.inference.estimate_gaps_mixed import MixedBlock, NoPlainPrior
-from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, relabellings
+from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, mostly_unknown, relabellings
 from bayesnet_ppl.inference.hidden_rank import identifiability
 from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.model.model import Model
@@ -25,6 +26,7 @@ from bayesnet_ppl.model.model import Model
 RESTARTS, HIDDEN_RESTARTS = 3, 30
 FINALISTS = 3  # the best of the rough runs, which are carried on to full precision
 TIE = 1e-6  # objectives this close are the same
+APART = 0.01  # probabilities or standardised coefficients that differ by more are not the same
 NO_ROWS = 1e-6  # an expected count below this is no data
 
 
@@ -45,7 +47,7 @@ def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bo
     if not block.tangles or not block.parameters:
         return None
     hidden = bool(hidden_nodes(model, block))
-    restarts = HIDDEN_RESTARTS if hidden else RESTARTS
+    restarts = HIDDEN_RESTARTS if hidden or mostly_unknown(model, block) else RESTARTS
     rng = generator(seed, "em", min(variable.name for variable in block.parameters))
 
     def search(climb: Any, valid: Callable[[np.ndarray], bool] = lambda point: True) -> list[Ascent]:
@@ -54,13 +56,17 @@ def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bo
 
     if block.tables is not None:
         found = _estimate_tables(block.tables, method, search, hidden)
+        if block.cases[0].grids:
+            check_draws(model, block.tangles, block.cases, found.values)
     elif (nodes := plain_network(model, block.parameters, block.nodes)) is not None:
         try:
             mixed = MixedBlock(model, nodes, method)
         except NoPlainPrior:
             return None
-        run = search(mixed.climb, lambda point: not mixed.climb.collapsed(point))[0]
+        run, *_ = ties = search(mixed.climb, lambda point: not mixed.climb.collapsed(point))
         values, log_likelihood, notes = mixed.read(run.point)
+        if not hidden and not notes and np.ptp([tie.point for tie in ties], axis=0).max() > APART:
+            notes = (_not_unique(listing(variable.name for variable in block.parameters)),)
         found = EMEstimate(values, log_likelihood, run.converged, tuple(run.trace.tolist()), notes)
     else:
         return None
@@ -104,17 +110,21 @@ def _estimate_tables(tables: GapTables, method: str, search: Callable[[Any], lis
     point = layout.normalised(np.where(empty, 0, run.point))
     log_likelihood = TableClimb(tables.rows, layout, tables.other_counts).step(point)[0] + tables.other_constant
     # A hidden node's labels differ from run to run; its doubts come from the count of what can be identified.
-    apart = ~empty & (np.ptp([tie.point for tie in ties], axis=0) > 0.01) & (not hidden)
+    apart = ~empty & (np.ptp([tie.point for tie in ties], axis=0) > APART) & (not hidden)
     notes = []
     if unseen := _having(tables, empty):
         notes.append(f"Some rows of {unseen} have no data, so their estimate is undefined; they are left uniform.")
     if vague := _having(tables, apart):
-        notes.append(
-            f"The maximum is not unique: other starts fit equally well with other values of {vague}. "
-            "Too few rows are complete there; fit() shows how uncertain they are."
-        )
+        notes.append(_not_unique(vague))
     trace = tuple((run.trace + tables.other_constant).tolist())
     return EMEstimate(tables.values(point[None]), log_likelihood, run.converged, trace, tuple(notes))
+
+
+def _not_unique(names: str) -> str:
+    return (
+        f"The maximum is not unique: other starts fit equally well with other values of {names}. "
+        "Too few rows are complete there; fit() shows how uncertain they are."
+    )
 
 
 def _having(tables: GapTables, cells: np.ndarray) -> str:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.gaps_cases import FilledScope, gap_name, with_group_gaps
+from bayesnet_ppl.errors import listing
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Values
+from bayesnet_ppl.model.terms import Reference, leaves
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Relabelling:
         For each state, a number that it shares with the states that it can change places with.
     share
         The parameter that orders the states.
+    places
+        For a parameter whose axis has a name of its own, as in `mu[k]`, where each state lies along it.
     """
 
     node: str
@@ -37,6 +41,7 @@ class Relabelling:
     mirrored: Mapping[str, float]
     kinds: tuple[int, ...]
     share: str
+    places: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -45,14 +50,30 @@ class Relabelling:
 
     def permuted(self, values: Values, order: Sequence[int]) -> dict[str, np.ndarray]:
         """The values with state k taking the part that state `order[k]` had."""
+        values = self.by_state(values)
         moved = {name: np.take(values[name], order, axis) for name, axis in self.axes.items()}
-        return {**values, **moved, **{name: total - values[name] for name, total in self.mirrored.items() if order[0]}}
+        moved |= {name: total - values[name] for name, total in self.mirrored.items() if order[0]}
+        return self.by_state({**values, **moved}, back=True)
+
+    def by_state(self, values: Values, back: bool = False) -> dict[str, np.ndarray]:
+        """The values with those axes in the order of the node's states, or `back` in their own."""
+        orders = {name: np.argsort(places) if back else places for name, places in self.places.items()}
+        return {**values, **{name: np.take(values[name], order, self.axes[name]) for name, order in orders.items()}}
 
 
 def hidden_nodes(model: Model, block: Block) -> list[Variable]:
     """The block's summed-out nodes of which nothing at all is observed."""
     unknown = [model.variables[name] for tangle in block.tangles for name in tangle.unknown]
     return [v for v in unknown if v.finite and model.size(v.name) > 1 and not len(model.values(v)[model.scored(v)])]
+
+
+def mostly_unknown(model: Model, block: Block) -> bool:
+    """Whether some node with states is unknown in most rows, so that each way to label it is a mode."""
+    return any(
+        model.variables[name].finite and np.average(mask, weights=cases.weights) > 0.5
+        for cases in block.cases
+        for name, mask in cases.unknown.items()
+    )
 
 
 def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling]:
@@ -81,11 +102,34 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
 def renaming(model: Model, block: Block, node: Variable) -> Relabelling:
     """How renaming a hidden node's states would act, whether or not that is a symmetry."""
     axes = {v.name: v.axes.index(node.name) - len(v.axes) for v in block.parameters if node.name in v.axes}
+    places = {}
+    for index, positions in _own_indices(model, node).items():
+        for v in (v for v in block.parameters if index in v.axes and v.name not in axes):
+            axes[v.name], places[v.name] = v.axes.index(index) - len(v.axes), positions
     own = [variable for variable in block.parameters if variable.name in node.parents]
     two_sided = [v.name for v in own if v.name not in axes and node.distribution.name == "Bernoulli"]
     mirrored = {name: float(model.variables[name].distribution.name in ("Beta", "Uniform")) for name in two_sided}
     share = next((name for name in (*(v.name for v in own), *axes) if name in axes or name in mirrored), "")
-    return Relabelling(node.name, axes, mirrored, tuple(range(model.size(node.name))), share)
+    return Relabelling(node.name, axes, mirrored, tuple(range(model.size(node.name))), share, places)
+
+
+def _own_indices(model: Model, node: Variable) -> dict[str, np.ndarray]:
+    """The indices that stand for a node's states, like k if `mu[k]` is used as `mu[z]`; and each state's place."""
+    terms = [term for v in model.variables.values() for term in (*v.arguments.values(), v.formula) if term is not None]
+    picks = [
+        (index, pick)
+        for term in terms
+        for leaf in leaves(term)
+        if isinstance(leaf, Reference)
+        for index, pick in zip(model.variables[leaf.name].axes, leaf.picks, strict=False)
+        if index not in model.variables and pick.source in model.variables
+    ]
+    states, shared = model.size(node.name), {index for index, pick in picks if pick.source != node.name}
+    return {
+        index: np.arange(states) if pick.positions is None else pick.positions
+        for index, pick in picks
+        if index not in shared and model.size(index) == states
+    }
 
 
 def _inward(variable: Variable, value: np.ndarray) -> np.ndarray:
@@ -114,6 +158,8 @@ def aligned(values: Values, symmetries: Sequence[Relabelling]) -> dict[str, np.n
     """The (draws, ...) values with each hidden node's labels aligned, its commonest state first."""
     from bayesnet_ppl.inference.relabel import Symmetry, align
 
+    for symmetry in symmetries:
+        values = symmetry.by_state(values)
     mirrored = {name: total for symmetry in symmetries for name, total in symmetry.mirrored.items()}
     names = dict.fromkeys(name for symmetry in symmetries for name in (*symmetry.axes, *symmetry.mirrored))
     # A mirrored parameter gets a last axis that holds it for each of the two states.
@@ -125,7 +171,10 @@ def aligned(values: Values, symmetries: Sequence[Relabelling]) -> dict[str, np.n
         for s in symmetries
     ]
     done = align({name: array[None] for name, array in arrays.items()}, plain)
-    return {**values, **{name: array[0, ..., 1] if name in mirrored else array[0] for name, array in done.items()}}
+    found = {**values, **{name: array[0, ..., 1] if name in mirrored else array[0] for name, array in done.items()}}
+    for symmetry in symmetries:
+        found = symmetry.by_state(found, back=True)
+    return found
 
 
 def label_notes(model: Model, block: Block, symmetries: Sequence[Relabelling]) -> tuple[str, ...]:
@@ -134,7 +183,15 @@ def label_notes(model: Model, block: Block, symmetries: Sequence[Relabelling]) -
     return tuple(
         f"The states of the hidden {node.name!r} are interchangeable, so their labels were aligned across draws and "
         "chains, the commonest first. Read what a state means from its children's parameters, not from its name."
+        + _unseen_children(model, block, node)
         if node.name in symmetric
-        else f"The model tells the states of the hidden {node.name!r} apart, so their labels were left as they are."
+        else f"No swap of the states of the hidden {node.name!r} was found to leave the model the same, so their "
+        "labels were left as they are. If its states look alike in the summary, the draws have switched labels."
         for node in hidden_nodes(model, block)
     )
+
+
+def _unseen_children(model: Model, block: Block, node: Variable) -> str:
+    inside = {variable.name for variable in (*block.nodes, *block.parameters)}
+    unseen = listing(child for child in model.children[node.name] if child not in inside)
+    return f" Nothing is observed of {unseen}, so a prior by state there follows this order too." if unseen else ""

@@ -77,10 +77,8 @@ class Imputation(Reported, Mapping[str, pd.DataFrame]):
         counts = listing((f"{name} ({len(frame):,})" for name, frame in self._frames.items()), quote=False)
         parts: list[Part] = [f"The posterior of the missing cells of {counts}." if counts else "No cell is missing."]
         for name, frame in list(self._frames.items())[:_SHOWN_NODES]:
-            parts += [
-                Heading(name),
-                frame.head(_SHOWN_ROWS).round(4).reset_index(names=frame.index.name or "row", allow_duplicates=True),
-            ]
+            levels = [level or "row" for level in frame.index.names]
+            parts += [Heading(name), frame.head(_SHOWN_ROWS).round(4).reset_index(names=levels, allow_duplicates=True)]
         return Report(parts)
 
 
