@@ -27,7 +27,7 @@ from bayesnet_ppl.data.moments import CellRoots
 from bayesnet_ppl.data.partitions import NotInParts, Partitions
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.data.witnesses import survey
-from bayesnet_ppl.errors import MethodError, Notice, listing
+from bayesnet_ppl.errors import MethodError, Notice, listing, notify
 from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.digest import Digest, Digested, Witnessed, added, cell_counts, digested, gap_counts
@@ -50,6 +50,14 @@ class _Binding:
     interventions: Interventions
     nodes: tuple[str, ...]
 
+    @property
+    def flags(self) -> list[Any]:
+        return list(self.interventions.values()) if isinstance(self.interventions, Mapping) else [self.interventions]
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for name in (self.weights, *self.flags) if isinstance(name, str)}
+
     def dataset(self, table: Table) -> Dataset:
         return Dataset.of(table, self.weights, self.interventions, self.nodes)
 
@@ -67,16 +75,16 @@ def compile_any(
         return compile(net, data, weights, method, interventions=interventions)
     network, names = Network.of(net), parts.names
     statements = statements_of(network)
-    flags = list(interventions.values()) if isinstance(interventions, Mapping) else [interventions]
-    parts = parts.select(_columns(statements) | {name for name in (weights, *flags) if isinstance(name, str)})
+    binding = _Binding(weights, interventions, tuple(statements.nodes))
+    parts = parts.select(_columns(statements) | binding.columns)
     try:
         if method != "auto":
             raise NotInParts(f"method={method!r} samples every block")
         if not network.directed:
             raise NotInParts("the network is undirected")
-        if not all(isinstance(flag, str | None) for flag in flags):
+        if not all(isinstance(flag, str | None) for flag in binding.flags):
             raise NotInParts("the interventions are masks, not columns")
-        return _streamed(network, parts, names, _Binding(weights, interventions, tuple(statements.nodes)))
+        return _streamed(network, parts, names, binding)
     except NotInParts as reason:
         table = _padded(parts.in_memory(str(reason)), names)
     return compile(network, table, weights, method, interventions=interventions)
@@ -86,22 +94,36 @@ def absorb(plan: Plan, more: Any, weights: str | None, interventions: Interventi
     """A streamed plan given more rows as well, which may be in memory or not. Its states and members stay."""
     kept = digested(plan.model)
     assert kept is not None
-    few = compile(plan.network, replace(plan.model.data, batches={ONLY: kept.witnesses}))
-    work = partial(
-        _digest, _closed(few.model), _forms(few), _Binding(weights, interventions, tuple(few.model.variables))
-    )
+    rows, old = Partitions.of(more) or Table.of(more), plan.model.data
+    weights, interventions = used_again(old, rows.names, weights, interventions)
+    marks = interventions if isinstance(interventions, str) else old.interventions_name
+    few = compile(plan.network, Dataset({ONLY: kept.witnesses}, weights or old.weights_name, marks))
+    binding = _Binding(weights, interventions, tuple(few.model.variables))
+    work = partial(_digest, _closed(few.model), _forms(few), binding)
     try:
-        parts = Partitions.of(more)
-        if parts is None:
-            digest = work(Table.of(more))
+        if isinstance(rows, Table):
+            digest = work(rows)
+        elif not all(isinstance(flag, str | None) for flag in binding.flags):
+            raise NotInParts("the interventions are masks, not columns")
         else:
-            flags = interventions.values() if isinstance(interventions, Mapping) else [interventions]
             texts = [name for name in kept.names if kept.witnesses.table.frame[name].dtype == "str"]
-            wanted = {*kept.names, *(name for name in (weights, *flags) if isinstance(name, str))}
-            digest = parts.select(wanted).with_text(texts).fold(work, operator.add)
+            digest = rows.select({*kept.names, *binding.columns}).with_text(texts).fold(work, operator.add)
     except NotInParts as reason:
         raise MethodError(f"The first rows were streamed and not kept, and now {reason}. Fit both in memory.") from None
     return with_digest(replace(few, choices=plan.choices), kept.digest + digest)
+
+
+def used_again(
+    old: Dataset, names: Sequence[str], weights: str | None, interventions: Interventions
+) -> tuple[str | None, Interventions]:
+    """The weights and interventions of new rows: those given, or else the first fit's columns if they have them."""
+    if weights is None and old.weights_name in names:
+        weights = old.weights_name
+    elif weights is None and old.weights_name is not None:
+        notify(f"The new rows have no column {old.weights_name!r}, so each counts once.")
+    if interventions is None and old.interventions_name in names:
+        interventions = old.interventions_name
+    return weights, interventions
 
 
 def with_digest(plan: Plan, digest: Digest) -> Plan:

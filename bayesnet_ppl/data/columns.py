@@ -12,7 +12,7 @@ import pandas as pd
 from bayesnet_ppl.data.datafile import Origin
 from bayesnet_ppl.data.labels import MISSING, Label, Labels, as_label, in_order, unknown_state
 from bayesnet_ppl.data.text import Doubt, label_doubts, number_doubt
-from bayesnet_ppl.errors import DataError, notify
+from bayesnet_ppl.errors import DataError, listing, notify
 
 MOST_WHOLE_STATES = 10
 """A column of whole numbers with more distinct values than this is continuous by default."""
@@ -92,6 +92,8 @@ class Column:
         places: dict[Label, int] = {state: place for place, state in enumerate(states)}
         spelled = _spellings(states) if self.from_text else {}
         self._refuse_doubts(settled=spelled)
+        if self.origin is not None and pd.api.types.is_numeric_dtype(self.series):
+            self._refuse_merged(states)
         mapping = [places.get(value, spelled.get(str(value), MISSING)) for value in values]
         for code, place in enumerate(mapping):
             if place == MISSING and (rows := codes == code).any():
@@ -102,6 +104,17 @@ class Column:
         if mapping == list(range(len(values))):
             return codes
         return np.array([*mapping, MISSING], dtype=np.min_scalar_type(-len(states) - 1))[codes]
+
+    def _refuse_merged(self, states: Labels) -> None:
+        """A column that was read as numbers no longer shows whether a cell was 1.1 or 1.10."""
+        codes, values = self.factorized
+        alike = _by_number(states)
+        for code, value in enumerate(values):
+            if len(twins := alike.get(str(value), [])) > 1:
+                raise DataError(
+                    f"Column {self.name!r} was read as numbers, so {value} in {self.where(codes == code)} could be "
+                    f"any of the states {listing(twins)}. Pass it as text in a DataFrame: pd.read_csv(path, dtype=str)."
+                )
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -170,9 +183,15 @@ class Column:
 def _spellings(states: Labels) -> dict[str, int]:
     """Each state's position by its text, and by the number that a file's reader makes of it: "01" arrives as 1."""
     spelled = {str(state): place for place, state in enumerate(states)}
-    numbers: dict[str, int] = {}
-    for text, place in spelled.items():
+    return {number: spelled[str(one)] for number, (one, *more) in _by_number(states).items() if not more} | spelled
+
+
+def _by_number(states: Labels) -> dict[str, list[Label]]:
+    """The states whose text is a number, under the label of that number."""
+    found: dict[str, list[Label]] = {}
+    for state in states:
+        text = str(state)
         with suppress(ValueError):
-            number = str(as_label(float(text)))
-            numbers[number] = MISSING if number in numbers else place
-    return numbers | spelled
+            number = int(text) if text.lstrip("+-").isdecimal() else as_label(float(text))
+            found.setdefault(str(number), []).append(state)
+    return found

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnet_ppl.data.files import FilePath, extension, local_path, reading
+from bayesnet_ppl.data.labels import as_label
 from bayesnet_ppl.data.sheets import Cells, csv_cells, csv_layout, excel_cells
 from bayesnet_ppl.data.text import Reading
 from bayesnet_ppl.errors import FileError, LimitError, MethodError, check_choice, check_count, listing, nearest, notify
@@ -97,7 +98,7 @@ def _checked_marks(marks: Any, by_column: bool = True) -> Any:
     if by_column and isinstance(marks, Mapping):
         return {str(name): _checked_marks(value, by_column=False) for name, value in marks.items()}
     several = isinstance(marks, Iterable) and not isinstance(marks, str)
-    return tuple(str(mark).strip() for mark in (marks if several else [marks]))
+    return tuple(str(as_label(mark)).strip() for mark in (marks if several else [marks]))
 
 
 def _checked_relabel(relabel: Any) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import os
 import uuid
 import zlib
@@ -66,11 +67,10 @@ def read_bytes(path: FilePath) -> bytes:
 def read_text(path: FilePath) -> str:
     """The text of a UTF-8 file, with no byte-order mark and with plain line ends."""
     try:
-        text = read_bytes(path).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise FileError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

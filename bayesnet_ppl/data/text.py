@@ -42,20 +42,40 @@ class Reading:
         if self.relabel:
             place = pc.index_in(cells, pa.array(self.relabel))
             cells = pc.coalesce(pa.array(self.relabel.values()).take(place), cells)
-        return pc.if_else(pc.is_in(cells, pa.array(["", *(self.missing or ())])), None, cells)
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", *(self.missing or ())])), None, cells)
+        return self._without_marked_numbers(cells) if self.missing else cells
+
+    def _without_marked_numbers(self, cells: pa.Array) -> pa.Array:
+        """A mark that is a number stands for it however it is written: -999 for -999.0 as well."""
+        marks = self._values(pa.array(self.missing)).drop_null()
+        return pc.if_else(pc.is_in(self._values(cells), marks), None, cells) if len(marks) else cells
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        """Each cell as a float; null if it is no number, or has more digits than a float tells apart."""
+        numeric = pc.match_substring_regex(cells, f"^({self._number})$")
+        short = pc.invert(pc.match_substring_regex(cells, r"^[-+]?\d{16}"))
+        return self._plain(pc.if_else(pc.and_(numeric, short), cells, None)).cast(pa.float64())
+
+    @property
+    def _thousands(self) -> str:
+        return "." if self.decimal == "," else ","
+
+    @property
+    def _number(self) -> str:
+        """The pattern of a number. It may have separators of thousands once the decimal mark is named."""
+        grouped = rf"|{_GROUPED % self._thousands}(\{self.decimal}\d*)?" if self.decimal else ""
+        return _plain_number(self.decimal or ".") + grouped
+
+    def _plain(self, cells: pa.Array) -> pa.Array:
+        if self.decimal:
+            cells = pc.replace_substring(pc.replace_substring(cells, self._thousands, ""), self.decimal, ".")
+        return pc.utf8_ltrim(cells, "+")
 
     def numbers(self, cells: pa.Array) -> pa.Array | None:
         """Clean cells as integers or floats; None unless every one is a number."""
-        decimal = self.decimal or "."
-        thousands = "," if decimal == "." else "."
-        pattern = _plain_number(decimal)
-        if self.decimal:
-            pattern += rf"|{_GROUPED % thousands}(\{decimal}\d*)?"
-        if not _all_match(cells, pattern):
+        if not _all_match(cells, self._number):
             return None
-        if self.decimal:
-            cells = pc.replace_substring(pc.replace_substring(cells, thousands, ""), decimal, ".")
-        cells = pc.utf8_ltrim(cells, "+")
+        cells = self._plain(cells)
         if not _all_match(cells, r"-?\d+"):
             return cells.cast(pa.float64())
         return cells.cast(pa.int64()) if _all_match(cells, r"-?\d{1,18}") else None  # longer ones are identifiers

@@ -5,6 +5,7 @@ Whatever is keyed by a user's names is a list of (name, value) pairs.
 
 from __future__ import annotations
 
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -92,10 +93,15 @@ def _index_record(index: pd.Index) -> Record:
 
 def _level_record(level: pd.Index) -> Record:
     if isinstance(level, pd.DatetimeIndex):
-        return {"times": level.asi8, "unit": level.unit, "zone": level.tz and str(level.tz)}
+        return {"times": level.asi8, "unit": level.unit, "zone": level.tz and _zone_name(level.tz)}
     if isinstance(level.dtype, np.dtype) and level.dtype.kind in "fi":
         return {"numbers": level.to_numpy()}
     return {"labels": [None if gap else as_label(label) for label, gap in zip(level, level.isna(), strict=True)]}
+
+
+def _zone_name(zone: tzinfo) -> str:
+    """An IANA name or a fixed offset, which any machine can read. Times in a zone that has neither go into UTC."""
+    return getattr(zone, "key", None) or str(timezone(zone.utcoffset(None) or timedelta()))
 
 
 def _index_from(record: Record) -> pd.Index:

@@ -211,3 +211,20 @@ def test_any_file_gives_a_table_or_an_error(saved, content):
             assert len(column.codes(column.labels) if column.is_discrete else column.numbers) == len(table)
     except Error as error:
         assert str(error)
+
+
+@pytest.mark.parametrize("mark", [-999, -999.0, "-999"])
+@pytest.mark.parametrize(
+    ("content", "decimal"),
+    [("x\n1.5\n-999.0\n-999\n-9.99e2\n", None), ("x;a\n1,5;u\n-999,00;u\n-999;u\n-999,;u\n", ",")],
+)
+def test_a_numeric_mark_is_missing_however_it_is_written(saved, mark, content, decimal):
+    found = read_data(saved(content), missing=[mark, "NA"], decimal=decimal).to_pandas()["x"]
+    np.testing.assert_array_equal(found, [1.5, np.nan, np.nan, np.nan])
+
+
+def test_states_that_are_one_number_are_not_merged(saved):
+    with pytest.raises(DataError, match=r"1\.1 in row 2 .* any of the states '1\.1', '1\.10'"):
+        Table.of(saved("code\n1.1\n1.10\n"))["code"].codes(("1.1", "1.10"))
+    assert Table.of(saved("code\n1.10\n01\n"))["code"].codes(("01", "1.10")).tolist() == [1, 0]
+    assert Table.of(saved(f"code\n{10**17 + 1}\n"))["code"].codes((10**17, 10**17 + 1)).tolist() == [1]

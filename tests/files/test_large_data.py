@@ -180,3 +180,19 @@ def test_levels_and_types_that_differ_between_parts():
     assert post.network.states["size"] == ("small", "big", "huge")
     assert post.table("k")["count"].to_dict() == {1: 1, 2: 1}
     assert post.table("ok")["count"].to_dict() == {False: 0, True: 2}
+
+
+def test_a_streamed_update_uses_the_columns_of_weights_and_interventions_again(trips, in_parts):
+    options = {"weights": "n", "interventions": "set", "seed": 1}
+    first, held = (bn.fit(MODELS["mixed"], data, **options) for data in (in_parts(trips), trips))
+    for more in (trips, in_parts(trips)):
+        assert_same_fit(first.update(more), held.update(trips))
+    with pytest.warns(bn.Notice, match="no column 'n', so each counts once"):
+        assert_same_fit(first.update(trips.drop(columns="n")), held.update(trips.assign(n=1)))
+    with pytest.raises(bn.MethodError, match="masks, not columns"):
+        first.update(in_parts(trips), interventions={"km": np.arange(900) < 9})
+
+
+def test_weights_first_named_in_a_streamed_update_are_used_again(trips, in_parts):
+    first, held = (bn.fit("region -> mode", data, seed=1) for data in (in_parts(trips), trips))
+    assert_same_fit(first.update(trips, "n").update(trips), held.update(trips, "n").update(trips))

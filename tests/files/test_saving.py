@@ -1,8 +1,10 @@
 """Every kind of fit comes back from its file, with its labels, and answers as it did."""
 
 import os
+from datetime import timedelta, timezone
 from pathlib import Path
 
+import dateutil.tz
 import h5py
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from bayesnet_ppl.inference.diagnostics import Diagnostics
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.solution import Solution
 from bayesnet_ppl.results import saving, storage
+from bayesnet_ppl.results.posterior import solution_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnet_ppl.errors.Notice")
 
@@ -131,6 +134,47 @@ def test_the_version_1_files_still_load():
     row = gibbs.summary().loc["theta_a[1]"]
     assert (row["route"], gibbs.diagnostics.ok) == ("gibbs", True)
     assert row["mean"] == pytest.approx((3 + 3 / 5) / 10, abs=4 * row["mcse"])  # the gap is 1 with probability 3/5
+
+
+FROZEN = pd.DataFrame(
+    {
+        "a": list("uuuvvvuvuvuv"),
+        "b": [0, 1, 1, 0, 2, 2, 0, 1, 2, 0, 1, 2],
+        "c": [0, 0, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1],
+        "d": [1, 0, 0, 1, 1, 0, 1, 0, 1, 0, 1, 1],
+        "x": [0.5, 1.5, -1.0, 2.5, 3.0, 1.0, 0.0, 4.5, 2.0, 3.5, -0.5, 2.25],
+        "y": [1.0, 2.5, -2.0, 0.5, 1.5, -1.5, 0.25, 3.0, 4.5, 1.25, -0.5, 0.0],
+        "n": [1, 2, 1, 3, 1, 2, 2, 1, 1, 2, 3, 1],
+    }
+)
+STREAMED = """a -> b; a, x -> y; rate ~ Gamma(2, 1); p ~ Beta(1, 1); m ~ Normal(0, 2)
+    plate row { c ~ Poisson(rate); d ~ Bernoulli(p); x ~ Normal(m, 2) }"""
+
+
+def test_the_sums_in_a_version_1_file_keep_their_meaning():
+    """Saved from a streamed fit of `STREAMED` to `FROZEN`. It has no rows to work the statistics out from again."""
+    post = bn.load(Path(__file__).with_name("version_1_streamed.nc"))
+    expected = bn.fit(post.network, FROZEN, "n")
+    for found, wanted in ((post, expected), (post.update(FROZEN), expected.update(FROZEN))):
+        pd.testing.assert_frame_equal(found.summary()[["mean", "sd"]], wanted.summary()[["mean", "sd"]])
+        assert float(found.evidence()) == pytest.approx(float(wanted.evidence()))
+
+
+def test_the_parameters_of_a_version_1_field_keep_their_meaning():
+    """Saved from the estimate of this cycle on `FROZEN`."""
+    found = bn.load(Path(__file__).with_name("version_1_field.nc"))
+    expected = bn.estimate("a -- b -- c -- d -- a", FROZEN, "map")
+    pd.testing.assert_frame_equal(found.summary(), expected.summary(), atol=1e-4)
+    np.testing.assert_allclose(found.log_probability(FROZEN), expected.log_probability(FROZEN), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "zone", ["Asia/Kolkata", "UTC", dateutil.tz.gettz("Europe/Paris"), timezone(timedelta(hours=-2), "ship time")]
+)
+def test_an_index_in_any_time_zone_comes_back(tmp_path, zone):
+    rows = ROWS.tz_convert(zone)
+    (table,) = solution_of(round_trip(bn.fit("c", rows), tmp_path)).plan.model.data.tables
+    assert (table.frame.index == rows.index).all()
 
 
 def test_arviz_opens_the_file(tmp_path):
