@@ -84,7 +84,7 @@ def _problems(stderr: float, overlap: float) -> tuple[str, ...]:
         return ()
     return (
         f"the bridge rests on about {overlap:.0f} effective draws, of the {LEAST_OVERLAP} needed, so its error may be "
-        f"well above the {stderr:.2g} reported. Fit again with several times the draws=",
+        f"well above the {stderr:.2g} reported. Ask for the evidence of a fit with several times the draws=",
     )
 
 

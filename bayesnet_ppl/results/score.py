@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import total_ordering
+from numbers import Real
 
 import pandas as pd
 
 from bayesnet_ppl.display.report import Facts, Part, Report, Reported
 
 
+@total_ordering
 class Score(Reported):
     """A natural-log score; higher is better. `float(score)` is its value.
 
-    >>> float(Score({"a": -1.5, "b": -2.0}, "closed form"))
-    -3.5
+    Scores compare with each other and with numbers by their values alone, and a difference is a float.
+
+    >>> one, other = Score({"a": -1.5, "b": -2.0}, "closed form"), Score({"a": -4.0}, "closed form")
+    >>> float(one), one - other, 1 - one, one > other, -4 >= other, max(other, one) is one, one == -3.5
+    (-3.5, 0.5, 4.5, True, True, True, True)
     """
 
     def __init__(
@@ -25,6 +31,21 @@ class Score(Reported):
 
     def __float__(self) -> float:
         return math.fsum(self._by_node.values())
+
+    def __eq__(self, other: object) -> bool:
+        return float(self) == float(other) if isinstance(other, Score | Real) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(float(self))
+
+    def __lt__(self, other: Score | float) -> bool:
+        return float(self) < float(other) if isinstance(other, Score | Real) else NotImplemented
+
+    def __sub__(self, other: Score | float) -> float:
+        return float(self) - float(other) if isinstance(other, Score | Real) else NotImplemented
+
+    def __rsub__(self, other: float) -> float:
+        return float(other) - float(self) if isinstance(other, Real) else NotImplemented
 
     def __format__(self, spec: str) -> str:
         return format(float(self), spec) if spec else str(self)

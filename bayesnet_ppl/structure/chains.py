@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from bayesnet_ppl.inference.diagnostics import MOST_R_HAT
 from bayesnet_ppl.structure.chain_kernels import Chain, run
 from bayesnet_ppl.structure.dags import Dag, ancestors, as_marks, as_sets, members, topological_order
 from bayesnet_ppl.structure.objective import Objective
@@ -16,7 +17,6 @@ from bayesnet_ppl.structure.orders import search_orders, settle
 from bayesnet_ppl.structure.parent_sets import ParentSets
 from bayesnet_ppl.structure.work import in_parallel
 
-MOST_R_HAT = 1.01
 MOST_STDERR = 0.025
 MOST_UNLISTED = 0.02
 
