@@ -49,7 +49,7 @@ def direct_probability(arguments: Mapping[str, Any]) -> tuple[Copy, Any] | None:
 def node_counts(model: Model, variable: Variable, node: Variable) -> Statistics:
     """An observed node's counts by copy and state of the parameter that is its probability."""
     rows = Rows.of(model, node)
-    if (direct := direct_probability(rows.arguments)) is None or direct[0].variable is not variable:
+    if (direct := direct_probability(rows.arguments)) is None or direct[0].variable.name != variable.name:
         raise NotConjugate(f"the probability of {node.name} is a function of {variable.name}, not it alone")
     copy, flipped = direct
     if node.finite:
