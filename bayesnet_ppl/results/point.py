@@ -110,7 +110,7 @@ class PointEstimate(Fitted):
         nodes = len(self._predictor.row.nodes)
         title = f"Point estimate of a network of {nodes} nodes ({self.method}). It has no uncertainty of its own."
         facts = [] if self.log_likelihood is None else [("log likelihood", f"{self.log_likelihood:.6f}")]
-        facts += [] if self.converged else [("problem", "The optimiser did not converge.")]
+        facts += [] if self.converged else [("problem", "It has not converged. Do not trust it yet.")]
         parts: list[Part] = [title, Facts([*facts, *(("note", note) for note in self.notes)])]
         small = sum(map(self._model.cells, self._model.parameters)) <= 1000
         return Report([*parts, self.summary()] if small else parts)
