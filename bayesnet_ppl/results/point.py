@@ -21,6 +21,8 @@ from bayesnet_ppl.results.fitted import Fitted
 from bayesnet_ppl.results.summary import draws_of, reported, row_names
 from bayesnet_ppl.spec import Network
 
+_FROM_FILE = "read from a file"
+
 
 class PointEstimate(Fitted):
     """A posterior of one draw. It answers the same calls, as the plug-in predictive, with no uncertainty in θ.
@@ -48,7 +50,9 @@ class PointEstimate(Fitted):
 
     @property
     def network(self) -> Network:
-        """The network, spelled out with its states and priors; for a file, with the default priors."""
+        """The network, spelled out with its states and priors. A file has no priors, and gives arrows and states."""
+        if self._method == _FROM_FILE:
+            return tabular.arrows_of(tabular.tables_of(self._predictor))
         return self._model.undirected if isinstance(self._model, FieldModel) else self._model.network
 
     @property
@@ -125,4 +129,4 @@ def read(path: str | os.PathLike[str]) -> PointEstimate:
     """A discrete network from a BIF, XMLBIF, Hugin NET or GeNIe XDSL file, gzipped or not. Its labels are text."""
     tables = read_network(path)
     model, _ = spell_out(tabular.structure_of(tables), None)
-    return PointEstimate(model, tabular.values_of(model, tables), "read from a file")
+    return PointEstimate(model, tabular.values_of(model, tables), _FROM_FILE)

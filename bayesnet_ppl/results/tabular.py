@@ -36,8 +36,13 @@ def _structure(tables: TableNetwork) -> Statements:
     return statements
 
 
+def arrows_of(tables: TableNetwork) -> Network:
+    """The arrows and states of a network of tables."""
+    return Network(_structure(tables))
+
+
 def structure_of(tables: TableNetwork) -> Network:
-    """The arrows and states of a network of tables.
+    """The arrows and states, with parameters that can hold these tables.
 
     A Beta holds only the second state's probability, so a table whose first is tiny gets the equivalent Dirichlet.
     """

@@ -33,6 +33,19 @@ def overrides(statements: Statements, name: str) -> dict[str, Node]:
     return {prefix: node for prefix, node in found.items() if node is not None and node.spelled_out}
 
 
+def without_parameters(statements: Statements, graph: nx.DiGraph) -> nx.DiGraph:
+    """The graph less the `~` and `=` nodes outside every plate. A spec with no arrows or plates is all one row."""
+    outside = {name for name, node in statements.nodes.items() if node.spelled_out and not node.plates}
+    kept = graph.copy()
+    kept.remove_nodes_from(outside if len(outside) < len(statements.nodes) else ())
+    return kept
+
+
+def takes_default_prior(statements: Statements) -> bool:
+    """Whether some node of arrows may get the default prior of a table."""
+    return any(not node.spelled_out and not overrides(statements, name) for name, node in statements.nodes.items())
+
+
 def build_graph(statements: Statements) -> nx.Graph:
     """The checked graph: a `DiGraph`, or a `Graph` if the spec has lines. Constants are left out."""
     if not statements.nodes:

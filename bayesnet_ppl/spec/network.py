@@ -12,10 +12,10 @@ from bayesnet_ppl.data.files import read_text
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.display.diagram import Diagram, counted
 from bayesnet_ppl.display.report import Code, Report
-from bayesnet_ppl.errors import SpecError, nearest
+from bayesnet_ppl.errors import SpecError, nearest, notify
 from bayesnet_ppl.spec.drawing import plate_diagram
 from bayesnet_ppl.spec.expressions import constant
-from bayesnet_ppl.spec.graph import add_lone_nodes, build_graph
+from bayesnet_ppl.spec.graph import add_lone_nodes, build_graph, takes_default_prior, without_parameters
 from bayesnet_ppl.spec.parser import parse
 from bayesnet_ppl.spec.printing import spec_text
 from bayesnet_ppl.spec.priors import BDeu, LogLinear, Prior
@@ -54,6 +54,7 @@ class Network:
         statements = _statements_of(spec)
         if prior is not None and not isinstance(prior, BDeu | LogLinear):
             raise SpecError(f"prior= takes BDeu(ess) or LogLinear(sd), not {prior!r}.")
+        is_new = prior is not None and prior != statements.prior
         statements.prior = prior or statements.prior
         _add_potentials(statements, potentials)
         add_lone_nodes(statements)
@@ -68,6 +69,11 @@ class Network:
             statements.declare(name, labels)
         self._graph = build_graph(statements)
         self._statements = statements
+        if is_new and not takes_default_prior(statements):
+            notify(
+                f"prior={prior} changes nothing here: it sets the default priors of nodes of arrows, and every node "
+                "of this network has a prior of its own. Give it the network as arrows."
+            )
 
     @classmethod
     def of(cls, spec: NetworkLike) -> Network:
@@ -119,15 +125,15 @@ class Network:
         return Unrolled(self._statements, self._graph, x).blanket()
 
     def moral(self) -> Network:
-        """The moral graph: parents of a common child are joined, and directions dropped.
+        """The moral graph: parents of a common child are joined, and directions dropped. Parameters are left out.
 
         >>> Network("a, b -> c").moral().graph.has_edge("a", "b")
         True
         """
         if not self.directed:
             return self
-        states = {name: labels for name, labels in self.states.items() if name in self._graph}
-        return Network(nx.moral_graph(self._graph), states=states)
+        graph = nx.moral_graph(without_parameters(self._statements, self._graph))
+        return Network(graph, states={name: labels for name, labels in self.states.items() if name in graph})
 
     def diagram(self) -> Diagram:
         """The graph as it is written, with its plates. `compile(net, data).diagram()` adds θ nodes, sizes and routes.

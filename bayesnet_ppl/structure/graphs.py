@@ -1,4 +1,7 @@
-"""Counting, listing and comparing graphs. A graph is a `Network`, or anything that its constructor takes."""
+"""Counting, listing and comparing graphs. A graph is a `Network`, or anything that its constructor takes.
+
+Its parameters are left out, so the network of a fit compares with one of arrows.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,8 @@ import networkx as nx
 from bayesnet_ppl.display.diagram import Diagram, graph_diagram
 from bayesnet_ppl.display.report import Code, Report
 from bayesnet_ppl.errors import LimitError, SpecError, check_count, listing
-from bayesnet_ppl.spec.network import Network, NetworkLike
+from bayesnet_ppl.spec.graph import without_parameters
+from bayesnet_ppl.spec.network import Network, NetworkLike, statements_of
 from bayesnet_ppl.spec.printing import name_text
 from bayesnet_ppl.structure import dags
 from bayesnet_ppl.structure.dags import Dag, members
@@ -129,7 +133,7 @@ def shd(one: NetworkLike | CPDAG, other: NetworkLike | CPDAG, classes: bool = Tr
 def _directed(network: Network) -> nx.DiGraph:
     if not network.directed:
         raise SpecError("This takes a directed network, but was given an undirected one.")
-    return network.graph
+    return without_parameters(statements_of(network), network.graph)
 
 
 def numbered(network: Network, names: Sequence[str] | None = None) -> tuple[Sequence[str], Dag]:

@@ -77,3 +77,23 @@ def test_simulate_fit_save_and_predict_from_the_command_line(bif, tmp_path, caps
     for model in ([spec, rows], [saved]):
         _, out, _ = run(capsys, "predict", *model, "--rows", rows, "--target", "b", "--json")
         assert [row["hi"] for row in json.loads(out)["rows"]] == approx(expected)
+
+
+def test_a_files_network_is_arrows_that_score_and_take_a_prior(bif):
+    read = bn.read(bif)
+    rows, net = read.simulate(50, seed=0), read.network
+    assert net == bn.Network("a -> b; c", states=net.states)
+    assert float(bn.score(net, rows, "bdeu")) == approx(float(bn.score(bn.Network(net, prior=bn.BDeu(1)), rows)))
+
+
+def test_graphs_compare_without_their_parameters():
+    fitted = bn.fit("a -> b -> c", {"a": [0, 1], "b": [0, 1], "c": [1, 0]}).network
+    assert bn.graphs.equivalent(fitted, "c -> b -> a") and bn.graphs.shd(fitted, "a, c -> b") == 2
+    assert fitted.moral() == bn.Network("a -- b -- c", states=fitted.states)
+    assert str(bn.graphs.cpdag("x ~ Normal(0, 1); y ~ Normal(x, 1)")) == "x -- y"
+
+
+def test_a_default_prior_that_no_node_takes_gives_a_notice():
+    fitted = bn.fit("a -> b", {"a": [0, 1], "b": [0, 1]}).network
+    with pytest.warns(bn.Notice, match="changes nothing"):
+        bn.Network(fitted, prior=bn.BDeu(5))
