@@ -15,29 +15,16 @@ import pandas as pd
 from harness import REFERENCE, best_time, extra_megabytes, report
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.formats import read_network
 
 ASIA = {"A": "", "S": "", "T": "A", "L": "S", "B": "S", "E": "TL", "X": "E", "D": "BE"}
-
-
-def simulate(network, rows):
-    """Rows from a network's own tables, as Categorical columns."""
-    rng, codes = np.random.default_rng(0), {}
-    while len(codes) < len(network.states):
-        for name, parents in network.parents.items():
-            if name not in codes and all(parent in codes for parent in parents):
-                edges = network.tables[name].cumsum(axis=-1)[tuple(codes[parent] for parent in parents)]
-                codes[name] = (edges[..., :-1] <= rng.random((rows, 1))).sum(axis=1)
-    return pd.DataFrame({name: pd.Categorical.from_codes(codes[name], network.states[name]) for name in codes})
 
 
 def alarm():
     import pyagrum as gum
 
     path = REFERENCE / "networks" / "alarm.bif"
-    network = read_network(path)
-    rows = simulate(network, 1_000_000)
-    arcs = [(parent, name) for name, parents in network.parents.items() for parent in parents]
+    truth = bn.read(path)
+    rows, arcs = truth.simulate(1_000_000, seed=0), list(truth.network.graph.edges)
     template = gum.loadBN(str(path))
 
     def ours():
@@ -55,7 +42,9 @@ def alarm():
     counting, learned = best_time(lambda: learner.learnParameters(template.dag()), repeats=1)
     np.testing.assert_allclose(table["mean"], learned.cpt("HR").toarray().ravel())
     report("ALARM, 1,000,000 rows, up to a first table", seconds, "pyAgrum's learnParameters alone", counting, 2)
-    print(f"  before that, pyAgrum took {loading:.3g} s to load the rows")
+    text = rows.astype(str)
+    as_text = best_time(lambda: bn.fit(arcs, text).table("HR"))[0]
+    print(f"  from text columns, not Categorical: {as_text:.3g} s; pyAgrum took {loading:.3g} s more to load its rows")
     print(f"  extra memory {extra_megabytes(ours):.3g} MB; the frame is {rows.memory_usage().sum() / 1e6:.3g} MB")
 
 

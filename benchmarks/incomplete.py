@@ -20,7 +20,7 @@ import pandas as pd
 from harness import REFERENCE, best_time, extra_megabytes, report
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.factors.completions_tables import draw_forward, incomplete_rows, parents_first
+from bayesnet_ppl.factors.completions_tables import incomplete_rows
 from bayesnet_ppl.formats import read_network
 
 PATH = REFERENCE / "networks" / "alarm.bif"
@@ -45,10 +45,9 @@ cat(sum(compiling[1:2]), sum(sampling[1:2]))
 
 
 def simulated_codes(count):
-    rng, codes = np.random.default_rng(0), np.full((count, len(NAMES)), -1)
-    for node in parents_first(PARENTS):
-        draw_forward(codes, (*PARENTS[node], node), ALARM.tables[NAMES[node]], rng)
-    return np.where(rng.random(codes.shape) < 0.1, -1, codes)
+    rows = bn.read(PATH).simulate(count, seed=0)
+    codes = np.column_stack([rows[name].cat.codes for name in NAMES]).astype(int)
+    return np.where(np.random.default_rng(0).random(codes.shape) < 0.1, -1, codes)
 
 
 def as_frame(codes):

@@ -9,7 +9,6 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ import pyarrow.parquet
 from harness import REFERENCE, best_time
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.formats import read_network
 
 ALARM = REFERENCE / "networks" / "alarm.bif"
 ROW_GROUP = 1_000_000
@@ -28,19 +26,16 @@ MOST_RATIO, MOST_MEGABYTES = 12, 1000
 
 def write_alarm(path, rows):
     """Rows simulated from ALARM, as plain text columns."""
-    alarm, rng = read_network(ALARM), np.random.default_rng(0)
-    schema = pa.schema(dict.fromkeys(alarm.states, pa.string()))
+    alarm = bn.read(ALARM)
+    schema = pa.schema(dict.fromkeys(alarm.network.graph, pa.string()))
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-        for _ in range(rows // ROW_GROUP):
-            codes = {}
-            for node in TopologicalSorter(alarm.parents).static_order():
-                below = alarm.tables[node].cumsum(axis=-1)[..., :-1][tuple(codes[p] for p in alarm.parents[node])]
-                codes[node] = (rng.random((ROW_GROUP, 1)) > below).sum(axis=1, dtype=np.int8)
-            writer.write_table(pa.table({node: pa.array(s).take(codes[node]) for node, s in alarm.states.items()}))
+        for seed in range(rows // ROW_GROUP):
+            group = alarm.simulate(ROW_GROUP, seed=seed)[schema.names]
+            writer.write_table(pa.Table.from_pandas(group, preserve_index=False).cast(schema))
 
 
 def fit_file(path, repeats):
-    arcs = [(parent, node) for node, parents in read_network(ALARM).parents.items() for parent in parents]
+    arcs = list(bn.read(ALARM).network.graph.edges)
     seconds, post = best_time(lambda: bn.fit(arcs, path), repeats)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return seconds, peak, post.table("HR")["count"].sum()

@@ -10,12 +10,10 @@ import tempfile
 from pathlib import Path
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 from harness import REFERENCE, best_time, report
 
 import bayesnet_ppl as bn
-from bayesnet_ppl.formats import read_network
 
 BNLEARN = """
 library(bnlearn)
@@ -31,9 +29,8 @@ def rows_of(name):
     return pd.read_csv(REFERENCE / "data" / f"{name}.csv.gz", dtype="category", keep_default_na=False)
 
 
-def true_graph(name):
-    network = read_network(REFERENCE / "networks" / f"{name}.bif")
-    return network, nx.DiGraph(dict(network.parents)).reverse()
+def truth(name):
+    return bn.read(REFERENCE / "networks" / f"{name}.bif")
 
 
 def pyagrum_hill_climb(rows):
@@ -69,6 +66,9 @@ def speed():
     print(
         f"  scores: ours {float(found.score):.2f}", *(f"{name} {run[1]:.2f}" for name, run in climbs.items()), sep="; "
     )
+    text = rows.astype(str)
+    seconds = best_time(lambda: bn.search(text, method="hill-climb"), 7)[0]
+    print(f"  from text columns, not Categorical: {seconds:.3g} s ({climbs[fastest][0] / seconds:.3g}x)")
     seconds, found = best_time(lambda: bn.search(rows, progress=False))
     report("ALARM, default search", seconds, "bnlearn tabu", tabu[0], 0.5)
     print(f"  scores: ours {float(found.score):.2f}; bnlearn tabu {tabu[1]:.2f}; true graph -218063.04")
@@ -82,10 +82,8 @@ def scores():
 
 
 def andes(length=20_000):
-    (network, graph), rng, columns = true_graph("andes"), np.random.default_rng(0), {}
-    for node in nx.topological_sort(graph):
-        running = network.tables[node].cumsum(axis=-1)[tuple(columns[parent] for parent in network.parents[node])]
-        columns[node] = (running[..., :-1] <= rng.random((length, 1))).sum(axis=1)
+    true = truth("andes")
+    graph, columns = true.network.graph, true.simulate(length, seed=0)
     seconds, found = best_time(lambda: bn.search(columns, progress=False), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"andes, {length:,} simulated rows: {seconds:.1f} s, process peak {peak:.2f} GB (limit 2 GB)")
@@ -95,7 +93,7 @@ def andes(length=20_000):
 def sachs():
     rows = pd.read_csv(REFERENCE / "data" / "sachs_interventional.csv")
     rows["INT"] = [rows.columns[column - 1] if column else None for column in rows.INT]
-    true = set(true_graph("sachs")[1].edges)
+    true = set(truth("sachs").network.graph.edges)
     for score in (bn.BDeu(1), bn.BDeu(10)):
         found = set(bn.search(rows, score, interventions="INT").network.graph.edges)
         turned = {arc for arc in found if arc[::-1] in true}
