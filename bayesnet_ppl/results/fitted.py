@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesnet_ppl.compiler.placement import as_one_row, fresh
 from bayesnet_ppl.display.report import Reported
+from bayesnet_ppl.errors import QueryError
 from bayesnet_ppl.inference.seeds import Seed, entropy, generator
 from bayesnet_ppl.model.bind import bind
 from bayesnet_ppl.model.dataset import Dataset
@@ -44,6 +45,9 @@ class Fitted(Reported):
         count = predictor.count if any(not variable.per_row for variable in model.parameters) else 1
         return Predictor(model, predictor.values, count)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "_predictor"}  # it holds only caches
+
     def _seeded(self, seed: Seed) -> int:
         return self._seed if seed is None else entropy(seed)
 
@@ -74,24 +78,24 @@ class Fitted(Reported):
 
     def most_probable(
         self,
-        targets: str | Sequence[str] | None = None,
+        target: str | Sequence[str] | None = None,
         given: Evidence = None,
         do: Evidence = None,
         soft: Evidence = None,
         *,
         seed: Seed = None,
     ) -> MostProbable:
-        """The most probable joint states of the targets: by default, of every discrete node not given or set.
+        """The most probable joint states of a list of nodes: by default, of every discrete node not given or set.
 
         >>> import bayesnet_ppl as bn
         >>> post = bn.fit("rain -> wet", {"rain": ["no", "no", "yes"], "wet": ["no", "no", "yes"]})
         >>> dict(post.most_probable().states)
         {'rain': 'no', 'wet': 'no'}
         """
-        if targets is None:
+        if target is None:
             fixed = {**as_mapping("given", given), **as_mapping("do", do)}
-            targets = [name for name, node in self._predictor.row.nodes.items() if node.finite and name not in fixed]
-        return questions.most_probable(Question.read(self._predictor, targets, given, do, soft, self._seeded(seed)))
+            target = [name for name, node in self._predictor.row.nodes.items() if node.finite and name not in fixed]
+        return questions.most_probable(Question.read(self._predictor, target, given, do, soft, self._seeded(seed)))
 
     def predict(
         self,
@@ -115,6 +119,8 @@ class Fitted(Reported):
         >>> post.predict({"rain": [1, None]}, "wet")[1].tolist()
         [0.75, 0.5]
         """
+        if isinstance(target, list | tuple):
+            raise QueryError("predict takes one target. Call it once for each, or use query for a joint distribution.")
         return by_rows.predict(self._predictor, rows, target, do, prob, generator(self._seeded(seed), "rows"), progress)
 
     def log_probability(self, rows: Any, *, seed: Seed = None, progress: bool | None = None) -> pd.Series:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.display.diagram import Diagram, counted
 from bayesnet_ppl.display.report import Code, Report
 from bayesnet_ppl.errors import SpecError, nearest, notify
+from bayesnet_ppl.formats import is_network_file
 from bayesnet_ppl.spec.drawing import plate_diagram
 from bayesnet_ppl.spec.expressions import constant
 from bayesnet_ppl.spec.graph import add_lone_nodes, build_graph, takes_default_prior, without_parameters
@@ -23,6 +25,8 @@ from bayesnet_ppl.spec.separation import Unrolled, nodes_in_field, separated_in_
 from bayesnet_ppl.spec.statements import Node, Statements
 
 type NetworkLike = Network | str | os.PathLike[str] | nx.Graph | Iterable[tuple[str, str]] | Statements
+
+_FILE_NAME = re.compile(r"[^#\0]*\.[A-Za-z]+")
 
 
 class Network:
@@ -183,10 +187,15 @@ def _statements_of(spec: NetworkLike) -> Statements:
         return statements_of(spec)
     if isinstance(spec, Statements):
         return spec.copy()
-    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.endswith(".bn") and "#" not in spec):
-        return parse(read_text(spec))
+    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and _FILE_NAME.fullmatch(spec)):
+        if is_network_file(spec):
+            raise SpecError(f"{spec} holds tables, not notation. Use bn.read({str(spec)!r}).network.")
+        if isinstance(spec, os.PathLike) or spec.endswith(".bn"):
+            return parse(read_text(spec))
     if isinstance(spec, str):
         return parse(spec)
+    if isinstance(getattr(spec, "network", None), Network):
+        raise SpecError(f"This takes a network, not a {type(spec).__name__}. Give it the result's .network.")
     if not isinstance(spec, Iterable) or isinstance(spec, Mapping | bytes):
         raise SpecError(f"A network is made from notation, a Path, pairs or a networkx graph, not {spec!r:.60}.")
     statements = Statements()

@@ -97,3 +97,9 @@ def test_a_default_prior_that_no_node_takes_gives_a_notice():
     fitted = bn.fit("a -> b", {"a": [0, 1], "b": [0, 1]}).network
     with pytest.warns(bn.Notice, match="changes nothing"):
         bn.Network(fitted, prior=bn.BDeu(5))
+
+
+def test_a_file_or_a_result_in_place_of_a_network_names_the_way(bif):
+    for wrong in (bif, str(bif), bn.read(bif)):
+        with pytest.raises(bn.SpecError, match=r"\.network\."):
+            bn.Network(wrong)

@@ -1,5 +1,6 @@
 """Every public call on every kind of model: it works, or refuses with a reason that the manual states."""
 
+import pickle
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -74,6 +75,11 @@ def saved_and_loaded(kind, folder):
     return answers[0].equals(answers[1])
 
 
+def sent_to_another_process(kind, _):
+    answers = [f.query(kind.target, kind.given) for f in (fitted(kind), pickle.loads(pickle.dumps(fitted(kind))))]
+    return answers[0].to_frame().equals(answers[1].to_frame())
+
+
 def written_and_read(kind, folder):
     bn.estimate(kind.spec, kind.rows, "mean", seed=0).write(folder / "net.bif")
     return finite(bn.read(folder / "net.bif").query(kind.target).probability)
@@ -95,6 +101,7 @@ CALLS = {
     "log_probability": lambda k, _: finite(fitted(k).log_probability(k.rows[:9])),
     "simulate": lambda k, _: fitted(k).simulate(9, seed=0)[k.target].notna().sum() == 9,
     "save": saved_and_loaded,
+    "pickle": sent_to_another_process,
     "write": written_and_read,
     "mle": lambda k, _: finite(bn.estimate(k.spec, k.rows, seed=0).log_likelihood),
     "bic": lambda k, _: finite(float(bn.score(k.spec, k.rows, "bic"))),
