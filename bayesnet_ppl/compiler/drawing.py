@@ -46,9 +46,10 @@ def plan_diagram(
             raise MethodError("unroll=, future= and highlight= follow arcs from θ, and an undirected network has none.")
         return _field(model, blocks)
     rows = unroll or (_ROWS_FOR_A_COPY if at else 0)
-    diagram = unrolled(model, rows, future) if rows else _rolled(model, future)
+    wanted = {} if highlight is None else {_parameter(model, highlight): _cell(model, highlight, at or {})}
+    diagram = unrolled(model, rows, future, wanted) if rows else _rolled(model, future)
     if highlight is not None:
-        diagram = _highlighted(diagram, model, blocks, highlight, at or {})
+        diagram = _highlighted(diagram, model, blocks, highlight, wanted[highlight])
     if parameters is None:
         parameters = len(model.parameters) <= _MOST_PARAMETERS or any(v.parents for v in model.parameters)
     return _coloured(diagram if parameters else _without_parameters(diagram, model, blocks), blocks)
@@ -115,13 +116,18 @@ def _without_parameters(diagram: Diagram, model: Model, blocks: Sequence[Block])
     return Diagram(vertices, links, notes=(*diagram.notes, note) if routes else diagram.notes)
 
 
-def _highlighted(diagram: Diagram, model: Model, blocks: Sequence[Block], name: str, at: Mapping[str, Any]) -> Diagram:
-    """Light a parameter, those that its posterior is tied to, and the cells that they read."""
+def _parameter(model: Model, name: str) -> str:
     names = [variable.name for variable in model.parameters]
     if not isinstance(name, str) or name not in names:
         raise QueryError(f"highlight= takes a parameter, one of {listing(names)}, not {name!r}.{nearest(name, names)}")
+    return name
+
+
+def _highlighted(diagram: Diagram, model: Model, blocks: Sequence[Block], name: str, at: Mapping[str, int]) -> Diagram:
+    """Light a parameter, those that its posterior is tied to, and the cells that they read."""
+    names = {variable.name for variable in model.parameters}
     block = next(block for block in blocks if model.variables[name] in block.parameters)
-    cell = {dim: code for dim, code in _cell(model, name, at).items() if dim in _independent_dims(block)}
+    cell = {dim: code for dim, code in at.items() if dim in _independent_dims(block)}
     own = {variable.name for variable in block.parameters}
     graph = nx.DiGraph((link.tail, link.head) for link in diagram.links)
     graph.add_nodes_from(diagram.vertices)
@@ -131,7 +137,8 @@ def _highlighted(diagram: Diagram, model: Model, blocks: Sequence[Block], name: 
     users = _reached(graph, copies, formulas)
     lit = copies | {key for key in _reached(graph.reverse(), users, formulas) if key[0] not in names}
     vertices = {key: replace(v, emphasis="lit" if key in lit else "faded") for key, v in diagram.vertices.items()}
-    return replace(diagram, vertices=vertices, notes=(*diagram.notes, *_dependence(model, block, name, cell)))
+    unused = ["None of the rows drawn uses it; unroll= draws more."] * bool(cell and users == copies and block.nodes)
+    return replace(diagram, vertices=vertices, notes=(*diagram.notes, *_dependence(model, block, name, cell), *unused))
 
 
 def _reached(graph: nx.DiGraph, start: set[Any], through: set[Any]) -> set[Any]:

@@ -10,6 +10,8 @@ import pandas as pd
 
 from bayesnet_ppl.compiler.blocks import CLOSED_FORM, GIBBS, NUTS, Block
 from bayesnet_ppl.compiler.gaps import describe
+from bayesnet_ppl.compiler.meaning import meaning
+from bayesnet_ppl.display.diagram import counted
 from bayesnet_ppl.display.report import Code, Facts, Heading, Part
 from bayesnet_ppl.errors import listing
 from bayesnet_ppl.model.digest import gap_counts
@@ -30,8 +32,8 @@ def overview(model: Model, blocks: Sequence[Block]) -> str:
     """One or two sentences on the data, the blocks and their routes."""
     batches = model.data.batches.values()
     rows = sum(len(batch.table) for batch in batches)
-    counted = sum(len(b.table) if b.weights is None else b.weights.sum() for b in batches)
-    data = f"the data ({rows:,} rows" + (f", standing for {counted:,.12g})" if counted != rows else ")")
+    weight = sum(len(b.table) if b.weights is None else b.weights.sum() for b in batches)
+    data = f"the data ({counted(rows, 'row')}" + (f", standing for {weight:,.12g})" if weight != rows else ")")
     routes = Counter(block.route for block in blocks if block.parameters)
     how = ", ".join(f"{count} {ROUTE_WORDS[route]}" for route, count in routes.items())
     if not batches:
@@ -60,6 +62,8 @@ def _facts(model: Model, block: Block, choices: Mapping[str, str]) -> list[tuple
         if variables:
             lines = [node_text(v.node) + (f"   # for each {v.plate}" if v.plate else "") for v in variables]
             facts.append((title, Code("\n".join(lines))))
+    meanings = {v.name: meaning(model, v, block.nodes) for v in block.parameters}
+    facts += [("meaning", f"{name} is {text}.") for name, text in meanings.items() if text]
     facts += [("choice", choices[node.name] + ".") for node in block.nodes if node.name in choices]
     read = [name for v in (*block.nodes, *block.parameters) for name in (v.name, *v.reads) if name in model.data.names]
     facts.append(("columns", listing(dict.fromkeys(read), limit=30, quote=False) or "none"))

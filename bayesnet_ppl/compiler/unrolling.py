@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 
 from bayesnet_ppl.display.diagram import Diagram, Frame, Link, Shape, Vertex
 from bayesnet_ppl.display.layout import check_size
+from bayesnet_ppl.display.numbers import figures
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.terms import Pick, Reference, Value, leaves
 from bayesnet_ppl.spec.drawing import symbol
@@ -15,7 +16,7 @@ from bayesnet_ppl.spec.drawing import symbol
 NEXT = -1
 """The member of a plate that has not been seen yet."""
 
-_FEW_COPIES = 4
+_FEW_COPIES = 8
 
 type Key = tuple[str, tuple[tuple[str, int], ...]]
 """A name, with its code on each of its dims."""
@@ -32,17 +33,23 @@ def next_frame(plate: str) -> Frame:
     return Frame(f"next {plate}", dashed=True)
 
 
-def unrolled(model: Model, rows: int, future: bool) -> Diagram:
-    """The first rows of each plate of data, and whatever they depend on. Vertices are keyed by `Key`."""
+def unrolled(model: Model, rows: int, future: bool, wanted: Mapping[str, dict[str, int]]) -> Diagram:
+    """The first rows of each plate of data, and whatever they depend on. Vertices are keyed by `Key`.
+
+    Copies of θ that no row uses are left out, unless they are few. `wanted` names, by their codes, some to keep.
+    """
     plates, ground = data_plates(model), _Ground(model)
-    for variable in model.parameters:
-        if not variable.plate and math.prod(model.sizes(variable.dims)) <= _FEW_COPIES:
+    outside = [variable for variable in model.parameters if not variable.plate]
+    if sum(math.prod(model.sizes(variable.dims)) for variable in outside) <= _FEW_COPIES:
+        for variable in outside:
             ground.add_all(variable, {})
     for plate in plates:
         for member in [*range(min(rows, model.size(plate))), *[NEXT] * future]:
             for variable in model.variables.values():
                 if variable.plate == plate:
                     ground.add_all(variable, {plate: member})
+    for name, known in wanted.items():
+        ground.add_one(model.variables[name], known)
     notes = [f"Plate {p}: the first {rows} of {model.size(p):,}." for p in plates if rows < model.size(p)]
     return Diagram(ground.vertices, tuple(ground.links), notes=tuple(notes))
 
@@ -62,6 +69,11 @@ class _Ground:
                 self.links |= dict.fromkeys(Link(parent, key) for parent in parents)
                 waiting += parents[::-1]
                 check_size(len(self.vertices), len(self.links))
+
+    def add_one(self, variable: Variable, known: dict[str, int]) -> None:
+        """The first copy that agrees with what is known, unless one is there already."""
+        if not any(name == variable.name and known.items() <= dict(cell).items() for name, cell in self.vertices):
+            self.add_all(variable, {dim: known.get(dim, 0) for dim in variable.dims if self.model.size(dim)})
 
     def _copies(self, variable: Variable, known: dict[str, int]) -> Iterator[Key]:
         """The copies that agree with what is known: all along any other dim."""
@@ -144,4 +156,6 @@ class _Ground:
             code = self.model.codes(plate, name)[member]
             return f"= {self.model.labels(name)[code]}" if code >= 0 else ""
         number = self.model.numbers(plate, name)[member]
-        return "" if math.isnan(number) else f"= {number:.4g}"
+        return (
+            "" if math.isnan(number) else f"= {number:.10g}" if number == round(number, 4) else f"= {figures(number)}"
+        )

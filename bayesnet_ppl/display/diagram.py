@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
+import networkx as nx
+
 from bayesnet_ppl.data.files import FilePath, local_path, replacing
 from bayesnet_ppl.display.layout import check_size, graphviz
+from bayesnet_ppl.display.numbers import chance
 from bayesnet_ppl.display.style import ACCENT, FAINT, INK, SHADE, shortened
 from bayesnet_ppl.errors import FileError, listing
 
@@ -55,6 +58,12 @@ class Link:
     head: Any
     directed: bool = True
     probability: float | None = None
+    downward: bool = True  # whether the layout should put the head below the tail
+
+    @property
+    def from_above(self) -> tuple[Any, Any]:
+        """Its upper end, then its lower."""
+        return (self.tail, self.head) if self.downward else (self.head, self.tail)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +91,7 @@ class Diagram:
             f'edge [fontname="{_FONT}", fontsize=11, fontcolor="{INK}", arrowsize=0.7, len=1.1]',
             *_nested([(names[key], vertex) for key, vertex in self.vertices.items()], 0, "cluster", places),
             f"{{ rank=source; {' '.join(names[key] for key, vertex in self.vertices.items() if vertex.on_top)} }}",
-            *(f"{names[link.tail]} -> {names[link.head]} [{self._link_style(link)}]" for link in self.links),
+            *("{} -> {} [{}]".format(*map(names.get, link.from_above), self._link_style(link)) for link in self.links),
         ]
         if self.legend or self.notes:
             lines.append(f"label=<{_caption(self.legend, self.notes)}>")
@@ -140,7 +149,9 @@ class Diagram:
         style = [] if link.directed else ["dir=none"]
         if link.probability is not None:
             colour, width = f"{INK}{round(90 + 165 * link.probability):02x}", 0.5 + 2.5 * link.probability
-            style.append(f'label=" {link.probability:.2f}  "')
+            style.append(f'label=" {chance(link.probability, 2)}  "')
+        if not link.downward:
+            style.append("dir=back")
         if self.vertices[link.head].dashed:
             style.append("style=dashed")
         return ", ".join([f'color="{colour}"', f"penwidth={width:.2f}", *style])
@@ -153,9 +164,19 @@ def graph_diagram(
     notes: Iterable[str] = (),
 ) -> Diagram:
     """A graph with no plates. `arcs` may map each (parent, child) to its probability."""
-    links = [Link(*arc, probability=arcs[arc] if isinstance(arcs, Mapping) else None) for arc in arcs]
+    links = list(_likeliest_downward(arcs)) if isinstance(arcs, Mapping) else [Link(*arc) for arc in arcs]
     links += [Link(*line, directed=False) for line in lines]
     return Diagram({name: Vertex(name) for name in nodes}, tuple(links), notes=tuple(notes))
+
+
+def _likeliest_downward(arcs: Mapping[tuple[str, str], float]) -> Iterator[Link]:
+    """Rival arcs form cycles. An arc that closes one with likelier arcs is the one that points up."""
+    down = nx.DiGraph()
+    for tail, head in sorted(arcs, key=lambda arc: -arcs[arc]):
+        down.add_nodes_from((tail, head))
+        link = Link(tail, head, probability=arcs[tail, head], downward=not nx.has_path(down, head, tail))
+        down.add_edge(*link.from_above)
+        yield link
 
 
 def counted(count: int, noun: str) -> str:

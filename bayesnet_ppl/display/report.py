@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Self
 import pandas as pd
 
 from bayesnet_ppl.display.diagram import Diagram
+from bayesnet_ppl.display.numbers import figures
 
 _WIDTH = 100
 _MOST_ROWS = 40
@@ -105,6 +107,29 @@ def _shows_index(frame: pd.DataFrame) -> bool:
     return not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
 
 
+def _is_words(frame: pd.DataFrame) -> bool:
+    return not _shows_index(frame) and not len(frame.select_dtypes("number").columns)
+
+
+def _written(frame: pd.DataFrame) -> pd.DataFrame:
+    """With its numbers as text. An estimate and the ends of its interval get enough figures to tell them apart."""
+    numbers = frame.select_dtypes("floating")
+    spreads = numbers["upper"] - numbers["lower"] if {"lower", "upper"} <= set(numbers) else [math.nan] * len(frame)
+    written = frame.copy()
+    for place, (name, column) in enumerate(frame.items()):
+        if column.dtype.kind == "f":
+            located = name in ("mean", "probability", "lower", "upper")
+            written.isetitem(place, list(map(figures, column, spreads) if located else map(figures, column)))
+    return written
+
+
+def _aligned(frame: pd.DataFrame) -> str:
+    """Columns of words, far enough apart that the spaces inside a cell do not run them together."""
+    rows = [list(map(str, row)) for row in (frame.columns, *frame.to_numpy())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def _text(part: str | Heading | Code | Facts | pd.DataFrame) -> str:
     match part:
         case Heading(text):
@@ -115,8 +140,9 @@ def _text(part: str | Heading | Code | Facts | pd.DataFrame) -> str:
             width = max((len(name) for name, _ in items), default=0) + 4
             return "\n".join(_fact(f"  {name}:".ljust(width), value) for name, value in items)
         case pd.DataFrame():
-            table = part.to_string(index=_shows_index(part), max_rows=_MOST_ROWS, float_format="{:.4g}".format)
-            return textwrap.indent(table, "  ")
+            if _is_words(part):
+                return textwrap.indent(_aligned(part), "  ")
+            return textwrap.indent(_written(part).to_string(index=_shows_index(part), max_rows=_MOST_ROWS), "  ")
     return textwrap.fill(part, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
@@ -146,9 +172,8 @@ def _html(part: Part) -> str:
 
 
 def _table(frame: pd.DataFrame) -> str:
-    table = frame.to_html(index=_shows_index(frame), max_rows=_MOST_ROWS, float_format="{:.4g}".format, border=0)
-    words = not _shows_index(frame) and not len(frame.select_dtypes("number").columns)
-    return f'<div class="wide{" words" * words}">{"".join(map(str.strip, table.splitlines()))}</div>'
+    table = _written(frame).to_html(index=_shows_index(frame), max_rows=_MOST_ROWS, border=0)
+    return f'<div class="wide{" words" * _is_words(frame)}">{"".join(map(str.strip, table.splitlines()))}</div>'
 
 
 def _picture(diagram: Diagram) -> str:

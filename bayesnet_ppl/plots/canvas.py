@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,9 +40,23 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: st
     ax.legend(handles, texts, title=title and plain(title, 30), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
+def wrapped(text: str, width: int = 46) -> str:
+    r"""As `plain`, but on several lines instead of shortened. A line ends after a comma or a bar where it can.
+
+    >>> wrapped("P(a | b = on time, c = late)", 20)
+    'P(a | b = on time,\nc = late)'
+    """
+    lines = [""]
+    for part in re.split(r"(?<=[,|]) ", shortened(text, 6 * width)):
+        if lines[-1] and len(lines[-1]) + len(part) >= width:
+            lines.append("")
+        lines[-1] += " " * bool(lines[-1]) + part
+    return "\n".join(plain(piece, width) for line in lines for piece in textwrap.wrap(line, width))
+
+
 def entitle(ax: Axes, model: Model, title: str = "") -> None:
-    """Set the title, with a second line if the fit is an approximation."""
-    ax.set_title("\n".join(filter(None, [plain(title), APPROXIMATION * is_approximate(model)])), fontsize="medium")
+    """Set the title, with a further line if the fit is an approximation."""
+    ax.set_title("\n".join(filter(None, [wrapped(title), APPROXIMATION * is_approximate(model)])), fontsize="medium")
 
 
 def assignments(values: Mapping[str, Any] | None) -> str:

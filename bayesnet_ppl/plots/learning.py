@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesnet_ppl.display.numbers import chance
 from bayesnet_ppl.display.style import INK, SERIES
 from bayesnet_ppl.errors import LimitError, MethodError
 from bayesnet_ppl.plots.canvas import Axes, canvas, plain, require
@@ -29,22 +30,25 @@ def edge_probabilities(graphs: StructurePosterior, *, ax: Axes | None = None) ->
     ax.set_xticks(range(n), names, rotation=45 if few else 90, ha="right" if few else "center", fontsize=size)
     ax.set_yticks(range(n), names, fontsize=size)
     ax.set(xlabel="child", ylabel="parent", facecolor="#cccccc")
-    for (parent, child), chance in np.ndenumerate(arcs.to_numpy()) if few else ():
+    for (parent, child), probability in np.ndenumerate(arcs.to_numpy()) if few else ():
         if parent != child:
-            ink = "white" if chance > 0.6 else INK
-            ax.text(child, parent, f"{chance:.2f}", ha="center", va="center", fontsize="small", color=ink)
+            ink = "white" if probability > 0.6 else INK
+            ax.text(child, parent, chance(probability, 2), ha="center", va="center", fontsize="small", color=ink)
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability of the arc")
     return ax
 
 
 def em_trace(estimate: PointEstimate, *, ax: Axes | None = None) -> Axes:
-    """The objective after each iteration of EM. It never falls; it is that of the blocks that needed EM."""
+    """The objective after each cycle of EM: three plain steps, with a leap ahead between them.
+
+    It never falls, and is that of the blocks that needed EM.
+    """
     require(estimate, PointEstimate, "em_trace", "estimate")
     if not estimate.trace:
         raise MethodError("This estimate has no trace, because it needed no EM: no gap ties its parameters together.")
     ax = canvas(ax)
     ax.plot(estimate.trace, color=SERIES[0], marker="o" if len(estimate.trace) <= 60 else "", markersize=3.5)
-    ax.set(xlabel="iteration", ylabel="log likelihood" + " + log prior" * (estimate.method == "map"))
+    ax.set(xlabel="cycle of accelerated EM", ylabel="log likelihood" + " + log prior" * (estimate.method == "map"))
     ax.locator_params(axis="x", integer=True)
     ax.ticklabel_format(axis="y", useOffset=False)
     state = "converged" if estimate.converged else "stopped, not converged,"

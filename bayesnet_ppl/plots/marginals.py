@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnet_ppl.compiler.meaning import meaning
 from bayesnet_ppl.conjugate import ClosedForm
 from bayesnet_ppl.conjugate.closed_form import check_size
 from bayesnet_ppl.conjugate.counts import state_marginals
@@ -73,6 +74,11 @@ class Number:
         codes = zip(self.variable.axes, (*self.cell, *self.state), strict=True)
         labels = ", ".join(str(self.model.labels(axis)[code]) for axis, code in codes)
         return f"{self.variable.name}[{labels}]" if labels else self.variable.name
+
+    @property
+    def meaning(self) -> str | None:
+        """Such as `P(alice = on time | traffic = light)`."""
+        return meaning(self.model, self.variable, self.model.variables.values(), (*self.cell, *self.state))
 
     @property
     def closed_form(self) -> ClosedForm | None:

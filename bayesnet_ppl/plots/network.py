@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesnet_ppl.display.intervals import interval_words
 from bayesnet_ppl.display.layout import box_centres
+from bayesnet_ppl.display.numbers import chance, figures
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.style import INK, SERIES, SHADE, shortened
 from bayesnet_ppl.errors import LimitError, QueryError, nearest
@@ -70,7 +71,8 @@ def beliefs(
             advance(done)
     pairs = [(tail, head) for tail, head in graph.edges if head not in do]
     caption = f"Given {conditions(given, do)}." if given or do else "Given nothing."
-    caption += f" Whiskers are {interval_words(prob)}." if isinstance(post, Posterior) else ""
+    ranged = isinstance(post, Posterior) or any(not box.fixed and box.lines[0][1] is None for box in boxes.values())
+    caption += f" With {interval_words(prob)}." if ranged else ""
     caption += f" From {APPROXIMATION}." * is_approximate(predictor_of(post).model)
     return _draw({name: boxes[name] for name in graph}, pairs, graph.is_directed(), caption)
 
@@ -92,12 +94,13 @@ def _row_graph(post: Posterior | PointEstimate, nodes: Sequence[str] | None) -> 
 def _answered(name: str, frame: Any) -> _Box:
     if "probability" not in frame:
         mean, lower, upper = frame.iloc[0][["mean", "lower", "upper"]]
-        return _Box(name, [(f"mean {mean:.4g}", None), (f"{lower:.4g} to {upper:.4g}", None)])
+        middle, low, high = (figures(value, upper - lower) for value in (mean, lower, upper))
+        return _Box(name, [(f"mean {middle}", None), (f"{low} to {high}", None)])
     rows = frame[["probability", "lower", "upper"]].to_numpy()
     kept = np.sort(np.argsort(-rows[:, 0], kind="stable")[: _MOST_STATES - (len(rows) > _MOST_STATES)])
     lines: list[Any] = [(shortened(frame.index[state], 18), tuple(rows[state])) for state in kept]
     if len(kept) < len(rows):
-        lines.append((f"{len(rows) - len(kept)} others: {np.delete(rows[:, 0], kept).sum():.2f}", None))
+        lines.append((f"{len(rows) - len(kept)} others: {chance(np.delete(rows[:, 0], kept).sum(), 3)}", None))
     return _Box(name, lines)
 
 
@@ -105,7 +108,8 @@ def _width(text: str) -> float:
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
-    return float(text_to_path.get_text_width_height_descent(shortened(text), FontProperties(size=_FONT), False)[0])
+    width = text_to_path.get_text_width_height_descent(shortened(text), FontProperties(size=_FONT), False)[0]
+    return 1.1 * float(width)  # on a screen, small letters are widened to whole pixels
 
 
 def _draw(boxes: Mapping[str, _Box], pairs: list[tuple[str, str]], directed: bool, caption: str) -> Axes:
@@ -146,21 +150,10 @@ def _draw_box(ax: Axes, box: _Box, x: float, y: float) -> None:
         if bar is None:
             ax.text(x, level, plain(text), ha="center", **style)
             continue
-        chance, lower, upper = bar
+        probability, lower, upper = bar
         ax.text(start - _PAD, level, plain(text), ha="right", **style)
         ax.add_patch(Rectangle((start, level - 4), _BAR, 8, fc="#eceef1"))
-        ax.add_patch(Rectangle((start, level - 4), _BAR * chance, 8, fc=SERIES[5]))
+        ax.add_patch(Rectangle((start, level - 4), _BAR * probability, 8, fc=SERIES[5]))
         if upper > lower:
             ax.plot(start + _BAR * np.array([lower, upper]), [level] * 2, "|-", color=INK, lw=0.9, ms=4, mew=0.7)
-        ax.text(x + width / 2 - _PAD, level, _chance(chance), ha="right", **style)
-
-
-def _chance(chance: float) -> str:
-    """Three decimals, which never make a possible thing look impossible or certain.
-
-    >>> [_chance(p) for p in (0, 1e-5, 0.25, 0.99999, 1)]
-    ['0', '<.001', '.250', '>.999', '1']
-    """
-    if chance == 0 or chance >= 1 - 1e-15:
-        return f"{chance:.0f}"
-    return "<.001" if chance < 0.0005 else ">.999" if chance >= 0.9995 else f"{chance:.3f}"[1:]
+        ax.text(x + width / 2 - _PAD, level, chance(probability, 3), ha="right", **style)

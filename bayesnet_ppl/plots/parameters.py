@@ -154,7 +154,11 @@ def _blue(depth: float) -> Any:
 def _labelled(ax: Axes, number: Number, title: str | None = None) -> Axes:
     ax.set(xlabel=plain(number.title), ylabel="density")
     ax.margins(x=0)
-    entitle(ax, number.model)
+    ax.ticklabel_format(axis="x", useOffset=False)
+    ax.locator_params(axis="x", nbins=5 if np.ptp(ax.get_xlim()) > 1e-3 * np.abs(ax.get_xlim()).max() else 3)
+    if number.variable.node.family in ("Beta", "Dirichlet") and np.ptp(ax.get_xlim()) > 0.8:
+        ax.set_xlim(0, 1)
+    entitle(ax, number.model, number.meaning or "")
     handles, labels = ax.get_legend_handles_labels()
     legend(ax, handles, labels, title)
     return ax

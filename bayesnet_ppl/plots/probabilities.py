@@ -18,7 +18,7 @@ from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.display.style import SERIES
 from bayesnet_ppl.errors import LimitError, MethodError, listing
 from bayesnet_ppl.model.digest import digested
-from bayesnet_ppl.plots.canvas import Axes, canvas, conditions, entitle, legend, plain, require
+from bayesnet_ppl.plots.canvas import Axes, canvas, conditions, entitle, legend, plain, require, wrapped
 from bayesnet_ppl.results.fitted import Fitted, predictor_of
 from bayesnet_ppl.results.point import PointEstimate
 from bayesnet_ppl.results.posterior import Posterior, fit_plan, solution_of
@@ -30,6 +30,7 @@ MOST_CELLS = 200
 
 _FACTORS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _MARKERS = "osD^v"
+_CHARACTER = 0.085  # inches
 
 
 def table(post: Posterior | PointEstimate, node: str, prob: float | None = None, *, ax: Axes | None = None) -> Axes:
@@ -45,7 +46,12 @@ def table(post: Posterior | PointEstimate, node: str, prob: float | None = None,
     values = {column: cells[column].to_numpy().reshape(-1, len(states)) for column in cells}
     rows = np.arange(len(values["mean"]))
     shown = [1] if len(states) == 2 else list(range(len(states)))
-    ax = canvas(ax, height=max(1.2 + len(rows) * (0.17 + 0.11 * len(shown)), 0.8 + 0.24 * len(shown)))
+    labels = [", ".join(plain(part, 24) for part in key[:-1]) if parents else "" for key in cells.index[:: len(states)]]
+    counts = [f"  (n = {_count(count)})" if values["count"].any() else "" for count in values["count"].sum(axis=1)]
+    ticks = [label + count for label, count in zip(labels, counts, strict=True)]
+    key = max(len(plain(word, 30)) for word in (node, *states)) + 8 if len(shown) > 1 else 0
+    width = max(6.4, 4.4 + _CHARACTER * (max(map(len, ticks)) + key))
+    ax = canvas(ax, width, max(1.2 + len(rows) * (0.17 + 0.11 * len(shown)), 0.8 + 0.24 * len(shown)))
     handles = []
     for (place, state), colour, marker in zip(enumerate(shown), cycle(SERIES), cycle(_MARKERS), strict=False):
         y = rows + 0.8 * ((place + 0.5) / len(shown) - 0.5)
@@ -53,9 +59,7 @@ def table(post: Posterior | PointEstimate, node: str, prob: float | None = None,
         handles += ax.plot(values["mean"][:, state], y, marker, color=colour, markersize=4.5, clip_on=False)
     for row in rows[1::2]:
         ax.axhspan(row - 0.5, row + 0.5, color="#888888", alpha=0.1, linewidth=0)
-    labels = [", ".join(plain(part, 24) for part in key[:-1]) if parents else "" for key in cells.index[:: len(states)]]
-    counts = [f"  (n = {count:,.12g})" if values["count"].any() else "" for count in values["count"].sum(axis=1)]
-    ax.set_yticks(rows, [label + count for label, count in zip(labels, counts, strict=True)])
+    ax.set_yticks(rows, ticks)
     event = f"{node} = {states[1]}" if len(states) == 2 else node
     bars = f", with {interval_words(prob)}" if isinstance(post, Posterior) else ""
     right = 1 if len(shown) == 1 else min(1, 1.1 * values["upper"].max())
@@ -64,6 +68,11 @@ def table(post: Posterior | PointEstimate, node: str, prob: float | None = None,
     if len(shown) > 1:
         legend(ax, handles, states, node)
     return ax
+
+
+def _count(count: float) -> str:
+    """Rows with gaps, or with weights, count for fractions."""
+    return f"{round(count, 1):,.12g}" if count >= 1 else f"{count:.2g}"
 
 
 def sensitivity(
@@ -81,7 +90,7 @@ def sensitivity(
 
     The network is fitted once for each of `factors`, with the imaginary counts of every Beta and Dirichlet prior
     multiplied by it. That leaves the priors' means alone. Where the curve is flat, the data decides the answer.
-    Of two states only the rarer is drawn.
+    Of two states only the second is drawn, as in `table`.
     """
     require(post, Posterior, "sensitivity", "fit")
     if np.ndim(factors) != 1 or not len(factors) or not all(isinstance(f, Real) and 0 < f < np.inf for f in factors):
@@ -94,7 +103,8 @@ def sensitivity(
         for factor in factors:
             frames.append(_strengthened(post, float(factor)).query(target, given, do).to_frame(prob))
             advance(len(frames))
-    return _draw_answers(canvas(ax), factors, frames, target, conditions(given, do), prob)
+    ax = canvas(ax, height=max(3.2, 1 + 0.22 * len(frames[0])))
+    return _draw_answers(ax, factors, frames, target, conditions(given, do), prob)
 
 
 def _strengthened(post: Posterior, factor: float) -> Posterior:
@@ -121,16 +131,18 @@ def _draw_answers(
     ax: Axes, factors: list[float], frames: list[pd.DataFrame], target: str, given: str, prob: float | None
 ) -> Axes:
     discrete, states = "probability" in frames[0], list(frames[0].index)
-    shown = [int(frames[0]["probability"].argmin())] if len(states) == 2 else range(len(states))
+    shown = [1] if len(states) == 2 else range(len(states))
     handles = []
-    for state, colour in zip(shown, cycle(SERIES), strict=False):
+    for state, colour, marker in zip(shown, cycle(SERIES), cycle(_MARKERS), strict=False):
         curve = pd.DataFrame([frame.iloc[state] for frame in frames])
-        handles += ax.plot(factors, curve["probability" if discrete else "mean"], "o-", color=colour, markersize=3.5)
+        handles += ax.plot(factors, curve["probability" if discrete else "mean"], color=colour, marker=marker, ms=3.5)
         ax.fill_between(factors, curve["lower"], curve["upper"], color=colour, alpha=0.18, linewidth=0)
     fitted = ax.axvline(1, color=SERIES[-1], linestyle=":")
     ax.set(xscale="log", xlabel="strength of the priors, as a multiple of those fitted")
     ax.set_ylabel(f"{'probability' if discrete else 'mean'}, with {interval_words(prob)}")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_title(plain(f"{'P' if discrete else 'E'}({target}{f' | {given}' if given else ''})"), fontsize="medium")
+    ax.ticklabel_format(axis="y", useOffset=False)
+    event = f"{target} = {states[1]}" if len(states) == 2 else target
+    ax.set_title(wrapped(f"{'P' if discrete else 'E'}({event}{f' | {given}' if given else ''})"), fontsize="medium")
     legend(ax, [*handles, fitted], [*(states[state] for state in shown), "as fitted"])
     return ax

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import bayesnet_ppl as bn
 from bayesnet_ppl.display.diagram import graph_diagram
+from bayesnet_ppl.display.numbers import chance
 from bayesnet_ppl.display.style import shortened
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -120,8 +121,33 @@ def test_lines_have_no_arrowheads_and_arcs_show_their_probability(days):
     assert bn.Network("a -- b -- c").diagram().to_dot().count("dir=none") == 2
     assert bn.graphs.cpdag("a, b -> c; d -> e").diagram().to_dot().count("dir=none") == 1
     graphs = bn.structure_posterior(days, seed=0)
-    likely = [f"{p:.2f}" for p in graphs.edge_probabilities.to_numpy().ravel() if p >= 0.1]
+    likely = [chance(p, 2) for p in graphs.edge_probabilities.to_numpy().ravel() if p >= 0.1]
     assert likely and sorted(texts(graphs.diagram(), "edge")) == sorted(likely)
+
+
+def test_the_likelier_of_two_rival_arcs_points_down():
+    for likely, unlikely in ("ab", "ba"):
+        diagram = graph_diagram("ab", {(unlikely, likely): 0.002, (likely, unlikely): 0.998})
+        assert sorted(texts(diagram, "edge")) == ["<.01", ">.99"]
+        depth = {
+            text.text: float(text.get("y")) for text in ElementTree.fromstring(diagram.to_svg()).iter(SVG + "text")
+        }
+        assert depth[likely] < depth[unlikely]
+        (back,) = (line for line in diagram.to_dot().splitlines() if "dir=back" in line)
+        assert "<.01" in back and f"n{'ab'.index(likely)} -> " in back
+
+
+def test_a_highlighted_copy_is_drawn_although_no_row_drawn_uses_it():
+    plan = bn.compile("k -> y", {"k": list("abcdefghij"), "y": [0, 1] * 5})
+    diagram = plan.diagram(unroll=2, highlight="theta_y", at={"k": "j"})
+    assert lit(diagram) == {("theta_y", 9)} and "None of the rows" in diagram.notes[-1]
+    assert "None of the rows" not in plan.diagram(unroll=2, highlight="theta_y", at={"k": "b"}).notes[-1]
+    assert sum(name == "theta_y" for name, _ in diagram.vertices) == 3
+
+
+def test_an_unrolled_cell_keeps_its_figures():
+    plan = bn.compile("m ~ Flat(); plate i { x ~ Normal(m, 1) }", {"x": [20241.5, 1 / 3]})
+    assert {"x = 20241.5", "x = 0.3333"} <= set(texts(plan.diagram(unroll=2), "node"))
 
 
 def test_awkward_labels_stay_text(awkward):

@@ -68,6 +68,21 @@ def test_no_display_lets_markup_through(awkward):
         assert "<div" not in repr(each)
 
 
+def test_a_display_has_the_figures_that_tell_an_estimate_from_its_interval():
+    post = bn.fit("m ~ Flat(); plate i { x ~ Normal(m, 1) }", {"x": [20241.37] * 100})
+    for shown in (repr(post), post._repr_html_()):
+        assert all(number in shown for number in ("20241.37", "20241.21", "20241.53"))
+    assert "0.999998" in repr(bn.fit("a", {"a": [0, 1], "n": [1, 999_997]}, weights="n").query("a"))
+
+
+def test_an_explanation_says_which_state_a_parameter_speaks_of(days):
+    text = bn.fit("traffic in {light, heavy}; traffic -> alice", days).explain()
+    assert "theta_traffic is P(traffic = heavy)." in text and "theta_alice is P(alice = on time | traffic)." in text
+    assert "Beta(1, 1)   4 × on time, 6 × late    Beta(5, 7)" in text
+    for users in ("a ~ Bernoulli(1 - t)", "a ~ Bernoulli(t); b ~ Bernoulli(t)", "a ~ Binomial(3, t)"):
+        assert "meaning" not in bn.compile(f"t ~ Beta(1, 1); plate i {{ {users} }}", {"a": [0], "b": [1]}).explain()
+
+
 def test_a_large_network_is_abridged():
     net = bn.Network(nx.path_graph(400, nx.DiGraph))
     plan = bn.compile(net, {str(node): [0, 1] for node in range(400)})

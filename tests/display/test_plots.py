@@ -104,6 +104,34 @@ def test_sensitivity_multiplies_the_imaginary_counts():
         np.testing.assert_allclose(line.get_ydata(), (prior * factors + count) / (10 * factors + 5))
 
 
+def test_a_title_names_the_state_that_is_drawn(days):
+    post = bn.fit("traffic -> alice", days)
+    ax = bn.plots.sensitivity(post, "alice", given={"traffic": "light"}, factors=[1])
+    assert ax.lines[0].get_ydata() == pytest.approx([5 / 12])
+    for each in (ax, bn.plots.prior_to_posterior(post, "theta_alice", {"traffic": "light"})):
+        assert each.get_title() == "P(alice = on time | traffic = light)"
+    assert bn.plots.narrowing(bn.fit("c", {"c": list("abc")}), "theta_c", {"c": "b"}).get_title() == "P(c = b)"
+
+
+def test_long_labels_are_whole_and_inside_the_figure():
+    names = [f"A_LONG_NAME_OF_NODE_{place}" for place in range(4)]
+    post = bn.fit(f"{', '.join(names[1:])} -> {names[0]}", dict.fromkeys(names, ("FIRST_OF_TWO", "SECOND_OF_TWO")))
+    given = dict.fromkeys(names[1:], "FIRST_OF_TWO")
+    for ax in (bn.plots.table(post, names[0]), bn.plots.sensitivity(post, names[0], given, factors=[1, 2])):
+        ax.figure.draw_without_rendering()
+        assert all(name in ax.get_title() for name in names)
+        assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+        assert all(ax.figure.bbox.contains(*corner) for corner in ax.title.get_window_extent().corners())
+
+
+def test_a_narrow_posterior_far_from_zero_is_written_in_full():
+    post = bn.fit("m ~ Flat(); plate i { x ~ Normal(m, 1) }", {"x": [20241.37] * 100}, seed=1)
+    ax = bn.plots.prior_to_posterior(post, "m")
+    ax.figure.draw_without_rendering()
+    assert all(abs(float(label.get_text()) - 20241.37) < 1 for label in ax.get_xticklabels())
+    assert "mean 20241.4" in [text.get_text() for text in bn.plots.beliefs(post).texts]
+
+
 def test_beliefs_follow_evidence_and_cut_arcs(days):
     post = bn.fit("traffic -> alice, bob", days)
     seen, done = bn.plots.beliefs(post, given={"alice": "on time"}), bn.plots.beliefs(post, do={"alice": "on time"})
