@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 
 from bayesnet_ppl.cli import compare, demo, fitting, questions, structure
 from bayesnet_ppl.cli.shared import INTERRUPTED, NOT_CONVERGED, REFUSED, plain
@@ -14,6 +17,7 @@ from bayesnet_ppl.errors import ConvergenceWarning, Error, Notice
 
 COMMANDS = (fitting, questions, structure, compare, demo)
 _EXIT_CODES = "exit codes: 0 done, 1 input refused, 2 wrong usage, 3 done but not converged, 130 interrupted"
+_FLAGS = "Here the options of bn.read_data are flags, such as --missing NA, --relabel Yes=yes and --header-row 3."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="bayesnet-ppl", description="Fully Bayesian graphical models.", epilog=_EXIT_CODES
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('bayesnet-ppl')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         module.register(commands)
@@ -28,17 +33,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Notice)
         try:
-            output = options.run(options)
+            outcome = options.run(options)
         except Error as error:
-            print(f"error: {error}", file=sys.stderr)
-            if options.json:
-                print(json.dumps({"error": str(error), "kind": type(error).__name__}))
-            return REFUSED
+            outcome = error
         except KeyboardInterrupt:
             print("interrupted", file=sys.stderr)
             return INTERRUPTED
     notices = list(dict.fromkeys(str(warning.message) for warning in caught if issubclass(warning.category, Notice)))
     for notice in notices:
         print(f"notice: {notice}", file=sys.stderr)
-    print(json.dumps(plain({**output.data, "notices": notices}), indent=2) if options.json else output.text)
+    if isinstance(outcome, Error):
+        print(f"error: {outcome}" + (f"\n{_FLAGS}" if "bn.read_data" in str(outcome) else ""), file=sys.stderr)
+        if options.json:
+            _print(json.dumps({"error": str(outcome), "kind": type(outcome).__name__, "notices": notices}))
+        return REFUSED
+    _print(json.dumps(plain({**outcome.data, "notices": notices}), indent=2) if options.json else outcome.text)
     return NOT_CONVERGED if any(issubclass(warning.category, ConvergenceWarning) for warning in caught) else 0
+
+
+def _print(text: str) -> None:
+    """In UTF-8 whatever the locale, so that a redirected table reads back as data."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # the reader has had enough, as `head` does; Python would flush again on leaving
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

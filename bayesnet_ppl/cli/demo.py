@@ -37,7 +37,7 @@ def _demo(options: argparse.Namespace) -> Output:
     sections, data = [], {}
     for title, (spec, rows, weights) in jobs.items():
         posterior = fit(spec, rows, weights, seed=1)
-        result = describe(posterior)
+        result = describe(posterior, verdict=False)  # explain() gives it
         sections += [f"{title}\n{'=' * len(title)}", spec, str(posterior.explain()), "Summary\n" + result.text]
         data[title] = result.data
     return Output("\n\n".join(sections), data)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from bayesnet_ppl.cli import shared
 from bayesnet_ppl.cli.shared import Output
 from bayesnet_ppl.compiler.blocks import CLOSED_FORM
-from bayesnet_ppl.compiler.plan import compile
+from bayesnet_ppl.compiler.streaming import compile_any
 from bayesnet_ppl.errors import MethodError
 from bayesnet_ppl.results.posterior import Posterior
 
@@ -19,7 +18,12 @@ def register(commands: Any) -> None:
     fitting = shared.add_command(commands, "fit", "fit a model to data and summarise the posterior", _fit)
     shared.add_model_options(fitting)
     shared.add_sampling_options(fitting)
-    fitting.add_argument("--save", type=Path, metavar="FILE.nc", help="keep the fit, for query, predict and simulate")
+    fitting.add_argument(
+        "--save",
+        type=shared.output_path(".nc"),
+        metavar="FILE.nc",
+        help="keep the fit, for query, predict and simulate",
+    )
     fitting.add_argument("--prob", type=float, help="the probability inside each interval (default 0.89)")
     shared.add_model_options(
         shared.add_command(commands, "explain", "say how a model would be fitted, and why", _explain)
@@ -33,14 +37,14 @@ def _fit(options: argparse.Namespace) -> Output:
     return describe(posterior, options.prob)
 
 
-def describe(posterior: Posterior, prob: float | None = None) -> Output:
-    """A posterior's summary and diagnostics, and its evidence where that is exact."""
+def describe(posterior: Posterior, prob: float | None = None, verdict: bool = True) -> Output:
+    """A posterior's summary and diagnostics, and its evidence where that is exact. The text may omit the verdict."""
     summary, diagnostics = posterior.summary(prob=prob), posterior.diagnostics
     exact = set(posterior.routes.values()) <= {CLOSED_FORM}
     shown = (
         summary[["mean", "sd", "lower", "upper", "route"]] if exact else summary.round({"ess_bulk": 0, "ess_tail": 0})
     )
-    text = f"{shared.table_text(shown)}\n\nDiagnostics {diagnostics.verdict()}"
+    text = shared.table_text(shown) + (f"\n\nDiagnostics {diagnostics.verdict()}" if verdict else "")
     checks = {name: getattr(diagnostics, name) for name in ("ok", "divergences", "problems", "notes", "table")}
     data = {"routes": posterior.routes, "summary": summary, "diagnostics": checks}
     if exact:
@@ -54,6 +58,6 @@ def describe(posterior: Posterior, prob: float | None = None) -> Output:
 
 def _explain(options: argparse.Namespace) -> Output:
     data = shared.data_file(options.data, options)
-    plan = compile(options.model, data, options.weights, options.method, interventions=options.interventions)
+    plan = compile_any(options.model, data, options.weights, options.method, interventions=options.interventions)
     text = str(plan.explain())
     return Output(text, {"routes": plan.routes, "network": str(plan.network), "explanation": text})

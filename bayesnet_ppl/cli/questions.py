@@ -10,8 +10,9 @@ import pandas as pd
 
 from bayesnet_ppl.cli import shared
 from bayesnet_ppl.cli.shared import Output
-from bayesnet_ppl.data.export import table_text, write_table
+from bayesnet_ppl.data.export import csv_text, write_table
 from bayesnet_ppl.data.labels import Label, as_label, by_text
+from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import MethodError, QueryError
 from bayesnet_ppl.formats import is_network_file
 from bayesnet_ppl.model.merge import column_axes
@@ -38,7 +39,9 @@ def register(commands: Any) -> None:
     for parser in (query, predict):
         parser.add_argument("--prob", type=float, help="the probability inside each interval (default 0.89)")
     for parser in (predict, simulate):
-        parser.add_argument("--output", type=Path, metavar="FILE", help="write CSV, TSV, Excel or Parquet here")
+        parser.add_argument(
+            "--output", type=shared.output_path(), metavar="FILE", help="write CSV, TSV, Excel or Parquet here"
+        )
 
 
 def _command(commands: Any, name: str, purpose: str, run: Any) -> Any:
@@ -55,6 +58,9 @@ def _fitted(options: argparse.Namespace) -> Fitted:
         return shared.fit_from(options)
     if options.data is not None:
         raise MethodError(f"{options.model.name!r} already holds its parameters, so it takes no DATA.")
+    for name, default in shared.FIT_DEFAULTS.items():
+        if getattr(options, name) != default:
+            raise MethodError(f"{options.model.name!r} is not fitted again, so --{name} does not apply. Leave it out.")
     return load(options.model) if saved else read(options.model)
 
 
@@ -81,12 +87,15 @@ def _values(fitted: Fitted, pairs: list[tuple[str, str]] | None) -> dict[str, La
     return {name: _value(fitted, name, text) for name, text in _by_name(pairs).items()}
 
 
+def _likelihoods(fitted: Fitted, name: str, text: str) -> dict[Label, str]:
+    entries = (entry.rpartition(":") for entry in text.split(","))
+    by_state = _by_name([(state.strip(), number) for state, _, number in entries])
+    return {_value(fitted, name, state): number for state, number in by_state.items()}
+
+
 def _query(options: argparse.Namespace) -> Output:
     fitted = _fitted(options)
-    soft = {
-        name: {_value(fitted, name, s.strip()): x for s, _, x in (entry.rpartition(":") for entry in text.split(","))}
-        for name, text in _by_name(options.soft).items()
-    }
+    soft = {name: _likelihoods(fitted, name, text) for name, text in _by_name(options.soft).items()}
     conditions = (_values(fitted, options.given), _values(fitted, options.do), soft)
     if options.most_probable:
         best = fitted.most_probable(options.target, *conditions)
@@ -101,20 +110,26 @@ def _query(options: argparse.Namespace) -> Output:
 
 def _predict(options: argparse.Namespace) -> Output:
     fitted = _fitted(options)
-    rows = shared.data_file(options.rows, options)
+    rows = _table(options.rows, options)
     frame = fitted.predict(rows, options.target, _values(fitted, options.do), options.prob)
     return _rows(frame.rename(columns=str).reset_index(drop=True), options, **frame.attrs)
 
 
 def _simulate(options: argparse.Namespace) -> Output:
     fitted = _fitted(options)
-    covariates = shared.data_file(options.covariates, options)
+    covariates = None if options.covariates is None else _table(options.covariates, options)
     frame = fitted.simulate(options.n, _values(fitted, options.do), covariates, seed=options.seed)
     return _rows(frame.reset_index(drop=True), options)
 
 
+def _table(path: Path, options: argparse.Namespace) -> Table:
+    table = Table.of(shared.data_file(path, options))
+    table.notice_empty_rows()
+    return table
+
+
 def _rows(frame: pd.DataFrame, options: argparse.Namespace, **how: Any) -> Output:
     if options.output is None:
-        return Output(table_text(frame).rstrip("\n"), {"rows": frame, **how})
+        return Output(csv_text(frame).rstrip("\n"), {"rows": frame, **how})
     write_table(frame, options.output)
     return Output(f"Wrote {len(frame):,} rows to {options.output}.", {"written": str(options.output), **how})

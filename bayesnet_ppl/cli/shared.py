@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from bayesnet_ppl.data.datafile import read_data
 from bayesnet_ppl.results.posterior import Posterior, fit
 
 REFUSED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
+FIT_DEFAULTS = {"weights": None, "interventions": None, "method": "auto", "draws": 1000, "chains": 4}
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,39 @@ def pair(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def output_path(extension: str = "") -> Callable[[str], Path]:
+    """The type of an option that names a file to write. It is checked before the work, which may be long."""
+
+    def checked(text: str) -> Path:
+        if not text.lower().endswith(extension):
+            raise argparse.ArgumentTypeError(f"the name {text!r} must end in {extension}")
+        if not os.path.isdir(os.path.expanduser(Path(text).parent)):
+            raise argparse.ArgumentTypeError(f"there is no folder {str(Path(text).parent)!r}")
+        return Path(text)
+
+    return checked
+
+
 def add_data_options(parser: Any) -> None:
     """The options on what the rows stand for and on how the file is read."""
     parser.add_argument("--weights", metavar="COLUMN", help="a column of row counts")
     parser.add_argument("--interventions", metavar="COLUMN", help="a column that names the node set by hand in a row")
     group = parser.add_argument_group("reading data files (as in bn.read_data)")
-    group.add_argument("--missing", action="append", metavar="MARK", help="a mark for a missing cell; may be repeated")
+    marks = group.add_mutually_exclusive_group()
+    marks.add_argument("--missing", action="append", metavar="MARK", help="a mark for a missing cell; '' for none")
+    marks.add_argument("--missing-in", action="append", type=pair, metavar="COLUMN=MARK", help="a mark in one column")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     group.add_argument("--relabel", action="append", type=pair, metavar="OLD=NEW", help="read one label as another")
     group.add_argument("--header-row", type=int, metavar="N", help="the row of the column names, counting from 1")
-    group.add_argument("--separator", metavar="MARK", help="what stands between cells")
+    group.add_argument("--separator", metavar="MARK", help="what stands between cells; \\t for a tab")
     group.add_argument("--encoding", help="the text encoding, if it is not UTF-8")
     group.add_argument("--sheet", help="the sheet of a workbook")
 
 
 def add_sampling_options(parser: Any) -> None:
     """The options of `fit` on sampling."""
-    parser.add_argument("--draws", type=int, default=1000, help="draws per chain (default 1000)")
-    parser.add_argument("--chains", type=int, default=4, help="the number of chains (default 4)")
+    parser.add_argument("--draws", type=int, default=FIT_DEFAULTS["draws"], help="draws per chain (default 1000)")
+    parser.add_argument("--chains", type=int, default=FIT_DEFAULTS["chains"], help="the number of chains (default 4)")
     parser.add_argument("--seed", type=int, help="makes the result repeatable")
 
 
@@ -79,6 +96,10 @@ def data_file(path: Path | None, options: argparse.Namespace) -> Any:
     chosen = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
     if "relabel" in chosen:
         chosen["relabel"] = dict(chosen["relabel"])
+    if chosen.get("separator") == r"\t":
+        chosen["separator"] = "\t"
+    for column, mark in options.missing_in or ():
+        chosen.setdefault("missing", {}).setdefault(column, []).append(mark)
     return None if path is None else read_data(path, **chosen)
 
 

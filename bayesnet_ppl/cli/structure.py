@@ -41,7 +41,7 @@ def register(commands: Any) -> None:
     )
     finding.add_argument("--time-limit", type=float, metavar="SECONDS", help="then give the best graph so far")
     finding.add_argument("--seed", type=int, default=0, help="of the search over orders (default 0)")
-    finding.add_argument("--output", type=Path, metavar="FILE", help="write the network as a .bn file")
+    finding.add_argument("--output", type=shared.output_path(".bn"), metavar="FILE.bn", help="write the network here")
 
 
 def _add_common(parser: Any, default: str) -> None:

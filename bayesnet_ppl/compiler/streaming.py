@@ -24,7 +24,7 @@ from bayesnet_ppl.conjugate.trivial import PriorOnly
 from bayesnet_ppl.data.interventions import Interventions
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.data.moments import CellRoots
-from bayesnet_ppl.data.partitions import NotInParts, Partitions
+from bayesnet_ppl.data.partitions import NotInParts, Partitions, intervention_columns, require_columns
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.data.witnesses import survey
 from bayesnet_ppl.errors import MethodError, Notice, listing, notify
@@ -51,12 +51,8 @@ class _Binding:
     nodes: tuple[str, ...]
 
     @property
-    def flags(self) -> list[Any]:
-        return list(self.interventions.values()) if isinstance(self.interventions, Mapping) else [self.interventions]
-
-    @property
     def columns(self) -> set[str]:
-        return {name for name in (self.weights, *self.flags) if isinstance(name, str)}
+        return intervention_columns(self.interventions) | ({self.weights} if isinstance(self.weights, str) else set())
 
     def dataset(self, table: Table) -> Dataset:
         return Dataset.of(table, self.weights, self.interventions, self.nodes)
@@ -82,8 +78,7 @@ def compile_any(
             raise NotInParts(f"method={method!r} samples every block")
         if not network.directed:
             raise NotInParts("the network is undirected")
-        if not all(isinstance(flag, str | None) for flag in binding.flags):
-            raise NotInParts("the interventions are masks, not columns")
+        require_columns(interventions)
         return _streamed(network, parts, names, binding)
     except NotInParts as reason:
         table = _padded(parts.in_memory(str(reason)), names)
@@ -103,9 +98,8 @@ def absorb(plan: Plan, more: Any, weights: str | None, interventions: Interventi
     try:
         if isinstance(rows, Table):
             digest = work(rows)
-        elif not all(isinstance(flag, str | None) for flag in binding.flags):
-            raise NotInParts("the interventions are masks, not columns")
         else:
+            require_columns(interventions)
             texts = [name for name in kept.names if kept.witnesses.table.frame[name].dtype == "str"]
             digest = rows.select({*kept.names, *binding.columns}).with_text(texts).fold(work, operator.add)
     except NotInParts as reason:

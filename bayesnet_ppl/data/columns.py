@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Container
 from contextlib import suppress
 from functools import cached_property
@@ -9,9 +10,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesnet_ppl.data.datafile import Origin
 from bayesnet_ppl.data.labels import MISSING, Label, Labels, as_label, in_order, unknown_state
 from bayesnet_ppl.data.text import Doubt, label_doubts, number_doubt
+from bayesnet_ppl.data.textfile import Origin
 from bayesnet_ppl.errors import DataError, listing, notify
 
 MOST_WHOLE_STATES = 10
@@ -86,15 +87,20 @@ class Column:
             return True
         return len(self.labels) <= MOST_WHOLE_STATES and all(isinstance(v, int) for v in self.labels)
 
+    def places(self, states: Labels) -> list[int]:
+        """The position in `states` of each of the values in `factorized`, or `MISSING` if it is none of them."""
+        exact: dict[Label, int] = {state: place for place, state in enumerate(states)}
+        spelled = _spellings(states) if self.from_text else {}
+        self._refuse_doubts(settled=set(map(str, states)) if self.from_text else ())
+        if self.origin is not None:
+            self._notice_marked_states(states, self.origin.readings[self.name].missing or ())
+            if pd.api.types.is_numeric_dtype(self.series):
+                self._refuse_merged(states)
+        return [exact.get(value, spelled.get(str(value), MISSING)) for value in self.factorized[1]]
+
     def codes(self, states: Labels) -> np.ndarray:
         """Each cell's position in `states`, or `MISSING`. The result may be a read-only view."""
-        codes, values = self.factorized
-        places: dict[Label, int] = {state: place for place, state in enumerate(states)}
-        spelled = _spellings(states) if self.from_text else {}
-        self._refuse_doubts(settled=spelled)
-        if self.origin is not None and pd.api.types.is_numeric_dtype(self.series):
-            self._refuse_merged(states)
-        mapping = [places.get(value, spelled.get(str(value), MISSING)) for value in values]
+        (codes, values), mapping = self.factorized, self.places(states)
         for code, place in enumerate(mapping):
             if place == MISSING and (rows := codes == code).any():
                 raise DataError(
@@ -104,6 +110,13 @@ class Column:
         if mapping == list(range(len(values))):
             return codes
         return np.array([*mapping, MISSING], dtype=np.min_scalar_type(-len(states) - 1))[codes]
+
+    def _notice_marked_states(self, states: Labels, marks: Container[str]) -> None:
+        if (marked := [state for state in states if str(state) in marks]) and self.missing.any():
+            notify(
+                f"{listing(marked)} is a state of {self.name!r}, but is read as a missing cell. If it marks gaps only "
+                "in other columns, name them: bn.read_data(path, missing={column: [...]})."
+            )
 
     def _refuse_merged(self, states: Labels) -> None:
         """A column that was read as numbers no longer shows whether a cell was 1.1 or 1.10."""
@@ -181,9 +194,20 @@ class Column:
 
 
 def _spellings(states: Labels) -> dict[str, int]:
-    """Each state's position by its text, and by the number that a file's reader makes of it: "01" arrives as 1."""
+    """Each state's position by its text, and by any other spelling that fits it alone.
+
+    "01" arrives as 1, a spreadsheet saves True as TRUE, and macOS may save é as e and an accent.
+    """
     spelled = {str(state): place for place, state in enumerate(states)}
-    return {number: spelled[str(one)] for number, (one, *more) in _by_number(states).items() if not more} | spelled
+    others = {number: {str(state) for state in alike} for number, alike in _by_number(states).items()}
+    for text in spelled:
+        if text.lower() in ("true", "false"):
+            forms = [text.lower(), text.title(), text.upper()]
+        else:
+            forms = [] if text.isascii() else [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+        for form in forms:
+            others.setdefault(form, set()).add(text)
+    return {form: spelled[one] for form, (one, *more) in others.items() if not more} | spelled
 
 
 def _by_number(states: Labels) -> dict[str, list[Label]]:

@@ -15,10 +15,10 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
-def table_text(frame: pd.DataFrame, separator: str = ",") -> str:
+def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
     """The columns as CSV. Text that begins like a formula gets an apostrophe, which reading the file takes off.
 
-    >>> print(table_text(pd.DataFrame({"dose": ["=1+1", "low"], "change": [-1, 2]})), end="")
+    >>> print(csv_text(pd.DataFrame({"dose": ["=1+1", "low"], "change": [-1, 2]})), end="")
     dose,change
     '=1+1,-1
     low,2
@@ -40,7 +40,7 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
     """Write the columns, not the index, atomically: as CSV, TSV, Excel or Parquet, by the file's extension."""
     kind = extension(path)
     if kind in _SEPARATORS:
-        write_text(path, table_text(frame, _SEPARATORS[kind]))
+        write_text(path, csv_text(frame, _SEPARATORS[kind]))
     elif kind in (".xlsx", ".parquet") and not is_packed(path):
         with replacing(path) as scratch:
             (_write_excel if kind == ".xlsx" else _write_parquet)(frame, scratch)

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,9 +17,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bayesnet_ppl.data.datafile import DataFile, TextBatch, arrow_frame, parquet, read_data
+from bayesnet_ppl.data.datafile import DataFile, read_data
 from bayesnet_ppl.data.files import is_packed
+from bayesnet_ppl.data.interventions import Interventions
+from bayesnet_ppl.data.parquet import arrow_frame, open_parquet
 from bayesnet_ppl.data.tables import Table, is_dask
+from bayesnet_ppl.data.textfile import TextBatch
 from bayesnet_ppl.errors import LimitError, MethodError
 
 STREAMED_CELLS = 20_000_000
@@ -79,7 +82,7 @@ class Partitions(Parts):
 
 def _cells(file: DataFile) -> float:
     if file.kind == "Parquet":
-        with parquet(file.path) as opened:
+        with open_parquet(file.path) as opened:
             return float(opened.metadata.num_rows * opened.metadata.num_columns)
     return 0 if file.kind == "Excel" else os.path.getsize(file.path) * (10 if is_packed(file.path) else 1) / 5
 
@@ -111,7 +114,7 @@ class FilePartitions(Partitions):
         if self.columns is not None:
             return self.columns
         if self.file.kind == "Parquet":
-            with parquet(self.file.path) as opened:
+            with open_parquet(self.file.path) as opened:
                 return tuple(map(str, opened.schema_arrow.empty_table().to_pandas().columns))
         with closing(self.file.text_batches()) as batches:
             return tuple(dict.fromkeys(next(batches).names))
@@ -155,9 +158,9 @@ class FilePartitions(Partitions):
         return Table(batch.typed(self.as_text), True, batch.origin)
 
     def _parquet_tables(self) -> Iterator[Table]:
-        with parquet(self.file.path) as opened:
+        with open_parquet(self.file.path) as opened:
             texts = [f.name for f in opened.schema_arrow if f.type in (pa.string(), pa.large_string())]
-        with parquet(self.file.path, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 16) as opened:
+        with open_parquet(self.file.path, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 16) as opened:
             start, rows = 0, BATCH_CELLS // max(len(self.names), 16)
             for group in range(opened.num_row_groups):
                 for batch in opened.iter_batches(rows, [group], list(self.names), use_threads=False):
@@ -168,6 +171,21 @@ class FilePartitions(Partitions):
 
 class NotInParts(Exception):
     """The work needs every row at once. The message is the reason, to follow "because"."""
+
+
+def intervention_columns(interventions: Interventions) -> set[str]:
+    """The columns that say which nodes were set by hand."""
+    return {flag for flag in _flags(interventions) if isinstance(flag, str)}
+
+
+def require_columns(interventions: Interventions) -> None:
+    """A mask over all the rows cannot be split among the parts."""
+    if not all(isinstance(flag, str | None) for flag in _flags(interventions)):
+        raise NotInParts("the interventions are masks, not columns")
+
+
+def _flags(interventions: Interventions) -> list[Any]:
+    return list(interventions.values()) if isinstance(interventions, Mapping) else [interventions]
 
 
 class CodedText(Table):

@@ -53,8 +53,10 @@ def csv_layout(path: FilePath, encoding: str, separator: str | None, header_row:
         if not header:
             raise FileError(f"{path} has no header{f' in row {header_row}' if header_row else ''}: it ends too soon.")
         if separator is None:
+            sniffer = csv.Sniffer()
+            sniffer.preferred = ["\t", ";", ","]  # a name such as "weight, kg" needs no quotes between the first two
             try:
-                separator = csv.Sniffer().sniff(header[:10_000], SEPARATORS).delimiter
+                separator = sniffer.sniff(header[:10_000], SEPARATORS).delimiter
             except csv.Error:  # a single column
                 separator = ","
         return Layout(number, separator, len(next(csv.reader(itertools.chain([header], lines), delimiter=separator))))

@@ -12,8 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesnet_ppl.data.columns import Column
-from bayesnet_ppl.data.datafile import DataFile, Origin, read_data
-from bayesnet_ppl.errors import DataError, listing, nearest
+from bayesnet_ppl.data.datafile import DataFile, read_data
+from bayesnet_ppl.data.textfile import Origin
+from bayesnet_ppl.errors import DataError, listing, nearest, notify
 
 
 class Table:
@@ -85,6 +86,16 @@ class Table:
             if len(self.names) == 1:
                 return f"{words} If that is a title or several names, pass header_row= or separator= to bn.read_data."
         return words
+
+    def notice_empty_rows(self) -> None:
+        """For results by row: say so if they no longer line up with the rows of the file."""
+        if self.origin is not None and len(self):
+            rows = self.origin.rows
+            if len(empty := np.setdiff1d(np.arange(self.origin.header_row + 1, rows[-1]), rows, assume_unique=True)):
+                notify(
+                    f"{self.origin.path}: row {listing(empty.tolist(), 5)} is empty and gets no result, so the results "
+                    "below it move up. To keep such a row, fill any cell of it, as with a column of row numbers."
+                )
 
     def select(self, names: Iterable[str]) -> Table:
         """The table with only these columns."""

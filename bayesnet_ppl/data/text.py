@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 
 _MARK = re.compile(r"na|n/a|n\.a\.|nan|null|<na>|\\n|\?+|\.+|-+|–|—|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"[-+−(<>~'$€£¥ ]*[.,]?\d[\d.,'’\s]*+(e[-+]?\d+)?([%$€£¥)-]|(?<=\s)[^\d\s]{1,4})?", re.I)
+_WRAPPED = re.compile(r"(?P<before>\D*+)\d++(?P<fraction>[.,]\d++)*+(?P<after>\D*+)")
 _GROUPED = r"[-+]?[1-9]\d{0,2}(\%s\d{3})+"
 
 
@@ -115,8 +117,13 @@ def label_doubts(labels: Sequence[str], reading: Reading) -> list[Doubt]:
     [('NA',), ('no', 'No')]
     """
     doubts = []
-    if reading.missing is None and (marks := [label for label in labels if _MARK.fullmatch(label)]):
-        remedy = f"Say which: bn.read_data(path, missing={marks}) if it is missing, missing=[] if it is a state."
+    marks = [label for label in labels if _MARK.fullmatch(label) and reading.relabel.get(label) != label]
+    if marks and reading.missing != ():  # naming one mark says nothing of another
+        keep = f"relabel={ {mark: mark for mark in marks} }" if reading.missing else "missing=[]"
+        remedy = (
+            f"Say which: bn.read_data(path, missing={[*(reading.missing or ()), *marks]}) if it is missing, "
+            f"{keep} if it is a state."
+        )
         doubts.append(Doubt(tuple(marks), "may be a state or a missing cell", remedy))
     first_seen: dict[str, str] = {}
     for label in labels:
@@ -144,7 +151,7 @@ def number_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
     alike = [label for label in labels if _NUMBER_LIKE.fullmatch(label)]
     fractions = any(re.match(r"[^<>]*[.,]\d", label) for label in alike)
     if 2 * len(alike) <= len(labels) or not (fractions or len(alike) > most_states):
-        return None
+        return _unit_doubt(labels, most_states)
     odd = [label for label in labels if not re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", label)]
     if odd:
         label = odd[int(np.argmin([bool(_NUMBER_LIKE.fullmatch(label)) for label in odd]))]
@@ -155,3 +162,21 @@ def number_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
         return Doubt((labels[0],), "is a number held as text", "Convert the column to numbers.")
     remedy = "Name the one decimal mark that the column uses: bn.read_data(path, decimal=',') or decimal='.'."
     return Doubt((marked[0],), "may have a decimal mark or a thousands separator", remedy)
+
+
+def _unit_doubt(labels: Sequence[str], most_states: int) -> Doubt | None:
+    """Many numbers that share a unit or a currency. A word before a whole number, as in "ward 12", makes a name.
+
+    >>> _unit_doubt(["1kg", "2.5kg"], 1).labels, _unit_doubt(["ward 1", "ward 2"], 1)
+    (('1kg',), None)
+    """
+    by_unit = defaultdict(list)
+    for match in filter(None, map(_WRAPPED.fullmatch, labels)):
+        before = match["before"].rstrip("-+")
+        money = "Sc" in map(unicodedata.category, before) or (match["fraction"] and before.endswith(" "))
+        if money or (match["after"] and not any(map(str.isalpha, before))):
+            by_unit[before, match["after"]].append(match.string)
+    most = max(by_unit.values(), key=len, default=[])
+    if len(most) <= max(most_states, len(labels) / 2):
+        return None
+    return Doubt((most[0],), "is a number with a unit, so the column is text", "Write plain numbers.")

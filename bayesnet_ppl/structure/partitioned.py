@@ -14,7 +14,7 @@ from bayesnet_ppl.data.counts import CellSums, stack_codes, sum_by_cell
 from bayesnet_ppl.data.interventions import Interventions, intervened_rows
 from bayesnet_ppl.data.labels import Labels
 from bayesnet_ppl.data.moments import CellRoots, roots_by_cell
-from bayesnet_ppl.data.partitions import NotInParts, Partitions, Parts
+from bayesnet_ppl.data.partitions import NotInParts, Partitions, Parts, intervention_columns, require_columns
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.data.witnesses import survey
 from bayesnet_ppl.errors import DataError
@@ -41,14 +41,13 @@ def observe(
     """As `Observations.of`, for data in memory or not."""
     nodes = list(nodes)
     if isinstance(source, Partitions):
-        flags = list(interventions.values()) if isinstance(interventions, Mapping) else [interventions]
-        parts = source.select({*nodes, *(name for name in (weights, *flags) if isinstance(name, str))})
+        flags = intervention_columns(interventions)
+        parts = source.select({*nodes, *flags, *([weights] if isinstance(weights, str) else [])})
         try:
             if by_function or hidden:
                 raise NotInParts("the score is a function of the rows" if by_function else "a node is hidden")
-            if not all(isinstance(flag, str | None) for flag in flags):
-                raise NotInParts("the interventions are masks, not columns")
-            found, parts = survey(parts, {flag for flag in flags if flag})
+            require_columns(interventions)
+            found, parts = survey(parts, flags)
             few = found.table.with_empty(name for name in source.names if name not in found.table)
             return Partitioned.from_witnesses(
                 Observations.of(few, nodes, declared, (), None, None), found.rows, parts, weights, interventions
