@@ -47,6 +47,8 @@ def describe(posterior: Posterior, prob: float | None = None, verdict: bool = Tr
     text = shared.table_text(shown) + (f"\n\nDiagnostics {diagnostics.verdict()}" if verdict else "")
     checks = {name: getattr(diagnostics, name) for name in ("ok", "divergences", "problems", "notes", "table")}
     data = {"routes": posterior.routes, "summary": summary, "diagnostics": checks}
+    if exact and not posterior.network.directed:
+        text += "\nThe parameters are those of an equivalent DAG, which the command explain shows."
     if exact:
         try:
             data["log_evidence"] = float(posterior.evidence())

@@ -22,7 +22,7 @@ from bayesnet_ppl.model.dataset import Dataset
 from bayesnet_ppl.model.field import PSEUDO, DecomposableModel, FieldModel, LogLinearModel
 from bayesnet_ppl.model.model import Model
 from bayesnet_ppl.spec import Network, NetworkLike
-from bayesnet_ppl.spec.network import statements_of
+from bayesnet_ppl.spec.network import as_network, statements_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +97,7 @@ def spell_out(
     net: NetworkLike, data: Any, weights: str | None = None, interventions: Interventions = None, pseudo: bool = False
 ) -> tuple[Model, Mapping[str, str]]:
     """The network with its θ nodes, bound to the data; and the choices made for nodes of arrows."""
-    statements = statements_of(network := Network.of(net))
+    statements = statements_of(network := as_network(net))
     dataset = Dataset.of(data, weights, interventions, statements.nodes)
     if not network.directed:
         return bind_field(statements, dataset, pseudo), {}

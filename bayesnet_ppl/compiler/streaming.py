@@ -35,7 +35,7 @@ from bayesnet_ppl.model.model import Model, Plate
 from bayesnet_ppl.spec import Network, NetworkLike
 from bayesnet_ppl.spec.expressions import Index, names_in, walk
 from bayesnet_ppl.spec.graph import overrides
-from bayesnet_ppl.spec.network import statements_of
+from bayesnet_ppl.spec.network import as_network, statements_of
 from bayesnet_ppl.spec.statements import Statements
 
 type Regression = tuple[tuple[tuple[str, Labels], ...], tuple[str, ...], str | None]
@@ -69,7 +69,7 @@ def compile_any(
     """As `compile`, but a Dask DataFrame or a large file is streamed if every block has a closed form."""
     if (parts := Partitions.of(data)) is None:
         return compile(net, data, weights, method, interventions=interventions)
-    network, names = Network.of(net), parts.names
+    network, names = as_network(net), parts.names
     statements = statements_of(network)
     binding = _Binding(weights, interventions, tuple(statements.nodes))
     parts = parts.select(_columns(statements) | binding.columns)

@@ -18,6 +18,9 @@ from bayesnet_ppl.errors import DataError, listing, notify
 MOST_WHOLE_STATES = 10
 """A column of whole numbers with more distinct values than this is continuous by default."""
 
+QUESTION = "the question"
+"""The index of a table whose one row holds a query's values, which messages do not call a row."""
+
 
 class Column:
     """A named column. None, NaN and `pd.NA` are missing in every dtype.
@@ -33,7 +36,7 @@ class Column:
 
     def __init__(self, name: str, series: pd.Series, from_text: bool = False, origin: Origin | None = None) -> None:
         self.name = name
-        self.series = series.infer_objects() if series.dtype == object else series
+        self.series = _typed(series) if series.dtype == object else series
         self.from_text = from_text
         self.origin = origin
 
@@ -153,6 +156,8 @@ class Column:
     def where(self, rows: np.ndarray) -> str:
         """Words for the first row of a mask, by the file's row numbers or else the table's own index."""
         first, more = int(np.argmax(rows)), int(rows.sum()) - 1
+        if self.series.index[:2].tolist() == [QUESTION]:
+            return QUESTION
         row = (
             f"{self.origin.rows[first]} of {self.origin.path}"
             if self.origin
@@ -191,6 +196,11 @@ class Column:
 
     def _infinite(self, rows: np.ndarray) -> DataError:
         return DataError(f"Column {self.name!r} is infinite in {self.where(rows)}. Correct it or leave it empty.")
+
+
+def _typed(series: pd.Series) -> pd.Series:
+    """A column of Python objects in its own dtype. Decimals, as databases give them, are numbers."""
+    return series.astype("Float64") if pd.api.types.infer_dtype(series) == "decimal" else series.infer_objects()
 
 
 def _spellings(states: Labels) -> dict[str, int]:

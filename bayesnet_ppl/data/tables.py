@@ -78,6 +78,8 @@ class Table:
     def suggestion(self, name: str) -> str:
         """Sentences, with a leading space, to follow the news that there is no column of this name."""
         words = f"{nearest(name, self.names)} It has {listing(self.names)}."
+        if name in self.frame.index.names:
+            return f"{words} Its index has that name: pass data.reset_index()."
         if self.origin is not None:
             for column in self.names:
                 if (found := self.frame[column].iloc[:20].astype(str).eq(name).to_numpy()).any():

@@ -77,12 +77,6 @@ class TiedCompletions:
     fixed: np.ndarray
     cells: int
 
-    @classmethod
-    def one_to_one(cls, completions: Completions) -> TiedCompletions:
-        """For potentials that are the tables themselves."""
-        cells = len(completions.known_counts)
-        return cls(completions, np.arange(cells), np.zeros(cells), cells)
-
     @property
     def known_counts(self) -> np.ndarray:
         """By cell, the weight of the rows that use it whatever their completion."""

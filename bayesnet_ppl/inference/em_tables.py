@@ -13,12 +13,18 @@ from scipy.special import xlogy
 
 from bayesnet_ppl.factors.completions import Completions
 from bayesnet_ppl.factors.completions_tables import TableLayout, TiedCompletions
-from bayesnet_ppl.inference.em import MOST_CYCLES, TOLERANCE, Ascent, ascend
 
 
 @dataclass(frozen=True)
 class TableClimb:
-    """The EM steps for flat tables, laid out by `layout`, on the rows of `completions`."""
+    """The EM steps for flat tables, laid out by `layout`, on the rows of `completions`.
+
+    >>> from bayesnet_ppl.factors.completions_tables import incomplete_rows
+    >>> rows = incomplete_rows(np.array([[1, 1], [0, 0], [-1, 1]]), [2, 2], [[], [0]], np.array([2, 2, 4]))
+    >>> tables = np.array([0.5, 0.5, 0.9, 0.1, 0.1, 0.9])
+    >>> TableClimb(rows.completions, rows.layout).step(tables)[1][:2].round(4).tolist()
+    [0.3, 0.7]
+    """
 
     completions: Completions | TiedCompletions
     layout: TableLayout
@@ -43,22 +49,3 @@ class TableClimb:
         """Tables from the complete families alone, or a draw about them, which is random for a hidden node."""
         counts = self.completions.known_counts + 1
         return self.layout.normalised(counts if rng is None else rng.standard_gamma(counts))
-
-
-def fit_tables(
-    completions: Completions,
-    layout: TableLayout,
-    pseudo_counts: np.ndarray | float = 0.0,
-    start: np.ndarray | None = None,
-    tolerance: float = TOLERANCE,
-    cycles: int = MOST_CYCLES,
-) -> Ascent:
-    """One run of EM; its `point` holds the flat tables. A hidden node needs a random `start`.
-
-    >>> from bayesnet_ppl.factors.completions_tables import incomplete_rows
-    >>> rows = incomplete_rows(np.array([[1, 1], [0, 0], [-1, 1]]), [2, 2], [[], [0]], np.array([2, 2, 4]))
-    >>> fit_tables(rows.completions, rows.layout).point[:2].round(4).tolist()
-    [0.25, 0.75]
-    """
-    climb = TableClimb(completions, layout, pseudo_counts)
-    return ascend(climb.step, climb.repair, climb.start() if start is None else start, tolerance, cycles)

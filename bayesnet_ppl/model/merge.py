@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.data.columns import Column
-from bayesnet_ppl.data.labels import Labels, in_order
+from bayesnet_ppl.data.labels import MISSING, Labels, in_order
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.model.dataset import Batch
 from bayesnet_ppl.model.model import Model
@@ -21,9 +21,9 @@ def column_axes(model: Model) -> dict[str, tuple[Labels, bool]]:
 
 def new_labels(column: Column, labels: Labels) -> Labels:
     """The labels that occur in a column and are not among these."""
-    known = set(labels) | (set(map(str, labels)) if column.from_text else set())
-    seen = (column.labels[code] for code in np.unique(column.codes(column.labels)) if code >= 0)
-    return tuple(label for label in seen if label not in known and not (column.from_text and str(label) in known))
+    (codes, values), places = column.factorized, column.places(labels)
+    new = {values[code] for code in np.unique(codes) if code != MISSING and places[code] == MISSING}
+    return tuple(label for label in column.labels if label in new) if new else ()
 
 
 def joined(model: Model, first: Batch, second: Batch) -> Batch:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnet_ppl.data.columns import QUESTION
 from bayesnet_ppl.data.labels import Labels, as_label, by_text, position
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, QueryError, listing, nearest
@@ -20,7 +21,7 @@ from bayesnet_ppl.prediction.members import belongs_to_group, covariate, questio
 from bayesnet_ppl.prediction.row import Row
 from bayesnet_ppl.spec.network import statements_of
 
-_BLANK = Table(pd.DataFrame(index=["of the question"]))
+_BLANK = Table(pd.DataFrame(index=[QUESTION]))
 
 
 def as_mapping(option: str, value: Any) -> dict[str, Any]:

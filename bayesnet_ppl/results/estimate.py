@@ -17,7 +17,8 @@ from bayesnet_ppl.inference.seeds import Seed, entropy
 from bayesnet_ppl.inference.solution import solve
 from bayesnet_ppl.results.field_estimate import estimate_field
 from bayesnet_ppl.results.point import PointEstimate
-from bayesnet_ppl.spec import Network, NetworkLike
+from bayesnet_ppl.spec import NetworkLike
+from bayesnet_ppl.spec.network import as_network
 
 _DRAWS, _CHAINS = 1000, 4
 _MOST_NOTICES = 3
@@ -54,7 +55,7 @@ def estimate(
     [0.75, 0.75, 0.667]
     """
     settings = Settings(_DRAWS, _CHAINS, entropy(seed), progress)
-    network = Network.of(net)
+    network = as_network(net)
     if not network.directed:
         field = estimate_field(network, data, method, weights, interventions, settings.seed, progress)
         if field is not None:

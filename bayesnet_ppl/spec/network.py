@@ -79,11 +79,6 @@ class Network:
                 "of this network has a prior of its own. Give it the network as arrows."
             )
 
-    @classmethod
-    def of(cls, spec: NetworkLike) -> Network:
-        """The network itself, or a new one from whatever the constructor takes."""
-        return spec if isinstance(spec, Network) else cls(spec)
-
     @property
     def graph(self) -> nx.Graph:
         """A copy of the graph: a networkx `DiGraph`, or a `Graph` if the network is undirected."""
@@ -175,6 +170,11 @@ class Network:
         links = counted(self._graph.number_of_edges(), "arc" if self.directed else "line")
         title = f"{'A' if self.directed else 'An undirected'} network of {counted(len(self._graph), 'node')}"
         return Report([f"{title} and {links}", self.diagram(), Code(repr(self))])._repr_html_()
+
+
+def as_network(spec: NetworkLike) -> Network:
+    """The network itself, or a new one from whatever the constructor takes."""
+    return spec if isinstance(spec, Network) else Network(spec)
 
 
 def statements_of(network: Network) -> Statements:

@@ -14,7 +14,7 @@ from bayesnet_ppl.display.diagram import Diagram, graph_diagram
 from bayesnet_ppl.display.report import Code, Report
 from bayesnet_ppl.errors import LimitError, SpecError, check_count, listing
 from bayesnet_ppl.spec.graph import without_parameters
-from bayesnet_ppl.spec.network import Network, NetworkLike, statements_of
+from bayesnet_ppl.spec.network import Network, NetworkLike, as_network, statements_of
 from bayesnet_ppl.spec.printing import name_text
 from bayesnet_ppl.structure import dags
 from bayesnet_ppl.structure.dags import Dag, members
@@ -100,7 +100,7 @@ def cpdag(graph: NetworkLike | CPDAG) -> CPDAG:
     """
     if isinstance(graph, CPDAG):
         return graph
-    names, dag = numbered(Network.of(graph))
+    names, dag = numbered(as_network(graph))
     return named_class(names, dag, dags.compelled(dag))
 
 
@@ -122,7 +122,7 @@ def shd(one: NetworkLike | CPDAG, other: NetworkLike | CPDAG, classes: bool = Tr
     (0, 2)
     """
     first, second = (
-        cpdag(each).graph if classes or isinstance(each, CPDAG) else _directed(Network.of(each))
+        cpdag(each).graph if classes or isinstance(each, CPDAG) else _directed(as_network(each))
         for each in (one, other)
     )
     if strays := sorted(set(first) ^ set(second)):

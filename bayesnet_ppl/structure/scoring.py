@@ -13,7 +13,7 @@ from bayesnet_ppl.errors import DataError, MethodError, listing
 from bayesnet_ppl.inference.seeds import Seed
 from bayesnet_ppl.results.posterior import fit
 from bayesnet_ppl.results.score import Score
-from bayesnet_ppl.spec.network import Network, NetworkLike, statements_of
+from bayesnet_ppl.spec.network import NetworkLike, as_network, statements_of
 from bayesnet_ppl.structure.dags import Dag, as_marks, members
 from bayesnet_ppl.structure.graphs import numbered
 from bayesnet_ppl.structure.objective import Scorer, Space
@@ -54,7 +54,7 @@ def score(
     >>> [round(float(score(net, rows, "bdeu")), 6) for net in ("a -> b", "b -> a", "a; b")]
     [-7.283692, -7.283692, -10.644068]
     """
-    network = Network.of(net)
+    network = as_network(net)
     if score is None or (isinstance(score, str) and score.lower() == "evidence"):
         posterior = fit(network, data, weights=weights, interventions=interventions, seed=seed, progress=progress)
         return posterior.evidence(progress=progress)

@@ -55,3 +55,37 @@ def test_usage(arguments, code, capsys):
     with pytest.raises(SystemExit) as stop:
         main(arguments)
     assert stop.value.code == code and "usage:" in "".join(capsys.readouterr())
+
+
+def test_a_mark_can_be_missing_in_one_column_and_a_state_in_another(run):
+    spec, rows = "region in {EU, NA}; region -> sold", "region\tsold\nNA\tyes\nEU\tNA\nNA\tno\n"
+    code, _, err = run("fit", spec, rows)
+    assert code == 1 and "--missing NA" in err
+    code, out, _ = run("fit", spec, rows, "--missing-in", "sold=NA", "--separator", r"\t", "--json")
+    means = {row["parameter"]: row["mean"] for row in json.loads(out)["summary"]}
+    assert code == 0 and means["theta_region"] == pytest.approx(3 / 5)
+
+
+def test_an_empty_mark_says_that_na_is_a_state(run):
+    assert run("fit", "region", "region\nNA\nEU\n", "--missing", "")[0] == 0
+
+
+def test_a_saved_fit_answers_and_is_not_fitted_again(run, tmp_path, capsys):
+    saved = str(tmp_path / "fit.nc")
+    assert run("fit", "coin", "coin,n\nheads,7\ntails,3\n", "--weights", "n", "--save", saved)[0] == 0
+    assert main(["query", saved, "--target", "coin"]) == 0 and "0.666" in capsys.readouterr().out
+    assert main(["query", saved, "--target", "coin", "--draws", "50"]) == 1
+    assert "--draws does not apply" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "words"), [("fit.csv", "must end in .nc"), ("absent/fit.nc", "no folder")])
+def test_the_place_to_save_is_checked_before_the_work(run, tmp_path, capsys, name, words):
+    with pytest.raises(SystemExit, match="2"):
+        run("fit", "a -> ", "a\n1\n", "--save", str(tmp_path / name))
+    assert words in capsys.readouterr().err
+
+
+def test_predictions_say_when_they_no_longer_line_up_with_the_file(run, tmp_path):
+    (tmp_path / "new.csv").write_text("a\nx\n\ny\n")
+    code, out, err = run("predict", "a -> b", "a,b\nx,0\ny,1\n", "--rows", str(tmp_path / "new.csv"), "--target", "b")
+    assert code == 0 and len(out.splitlines()) == 3 and "row 3 is empty" in err

@@ -1,6 +1,7 @@
 """Data files as people save them: the clean file's result, or a message that names the cause."""
 
 import gzip
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -228,3 +229,61 @@ def test_states_that_are_one_number_are_not_merged(saved):
         Table.of(saved("code\n1.1\n1.10\n"))["code"].codes(("1.1", "1.10"))
     assert Table.of(saved("code\n1.10\n01\n"))["code"].codes(("01", "1.10")).tolist() == [1, 0]
     assert Table.of(saved(f"code\n{10**17 + 1}\n"))["code"].codes((10**17, 10**17 + 1)).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (CLEAN + "Total,6,-18.75\nCounted in May,,\n", {}, "row 5 begins with 'Total'"),
+        ("\ufeff" + CLEAN + "\ufeff" + CLEAN, {}, "row 5 repeats"),
+        ("km\n" + "".join(f"{n}km\n" for n in range(20)), {}, "number with a unit"),
+        (CLEAN + "bus,4,NA\nbus,5,?\n", {"missing": "NA"}, r"'\?' in row 6 .*missing=\['NA', '\?'\]"),
+    ],
+)
+def test_faults_that_one_correction_leaves_behind_are_named(saved, content, options, message):
+    with pytest.raises(Error, match=message):
+        Table.of(read_data(saved(content), **options))["km"].is_discrete  # noqa: B018
+
+
+def test_declared_states_match_the_spellings_of_other_programs(saved):
+    table = Table.of(saved("ok,place\nTRUE,cafe\u0301\nFALSE,bar\n"))
+    assert table["ok"].codes((False, True)).tolist() == [1, 0]
+    assert table["place"].codes(("bar", "caf\xe9")).tolist() == [1, 0]
+
+
+def test_a_declared_state_that_is_also_a_missing_mark_draws_a_notice(saved):
+    table = Table.of(read_data(saved("region\nNA\nEU\n"), missing="NA"))
+    with pytest.warns(Notice, match="is a state of 'region', but is read as a missing cell"):
+        assert table["region"].codes(("EU", "NA")).tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_a_comma_in_a_name_is_not_taken_for_the_separator(saved, separator):
+    frame = read_data(saved(f"weight, kg{separator}height, m\n70{separator}2\n")).to_pandas()
+    assert frame.to_dict("list") == {"weight, kg": [70], "height, m": [2]}
+
+
+def test_only_gzip_is_unpacked(saved, tmp_path):
+    FRAME.to_parquet(tmp_path / "a.parquet")
+    packed = saved(gzip.compress((tmp_path / "a.parquet").read_bytes()), "a.parquet.gz")
+    pd.testing.assert_frame_equal(read_data(packed).to_pandas(), FRAME)
+    with pytest.raises(FileError, match=r"only \.gz is read"):
+        read_data(saved(CLEAN, "a.csv.zip"))
+
+
+def test_parquet_is_measured_as_it_unpacks(tmp_path, monkeypatch):
+    pd.DataFrame({"note": ["x" * 1000] * 1000}).to_parquet(tmp_path / "a.parquet")
+    monkeypatch.setattr(datafile, "MOST_LOADED_BYTES", 100_000)
+    assert (tmp_path / "a.parquet").stat().st_size < 100_000
+    with pytest.raises(LimitError, match="unpacks to more than"):
+        read_data(tmp_path / "a.parquet").to_pandas()
+
+
+def test_decimals_in_a_frame_are_numbers():
+    column = Table.of(pd.DataFrame({"km": [Decimal("1.5"), None, Decimal("2.25")]}))["km"]
+    assert not column.is_discrete
+    np.testing.assert_array_equal(column.numbers, [1.5, np.nan, 2.25])
+
+
+def test_a_name_in_the_index_is_pointed_out():
+    assert "reset_index()" in Table.of(FRAME.set_index("mode")).suggestion("mode")

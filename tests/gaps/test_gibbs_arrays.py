@@ -5,15 +5,15 @@ from hypothesis import strategies as st
 
 from bayesnet_ppl.factors.completions_tables import TiedCompletions, incomplete_rows
 from bayesnet_ppl.inference import gibbs
-from bayesnet_ppl.inference.em_tables import TableClimb, fit_tables
+from bayesnet_ppl.inference.em import MOST_CYCLES, TOLERANCE, ascend
+from bayesnet_ppl.inference.em_tables import TableClimb
 from bayesnet_ppl.inference.relabel import Symmetry, align
 
 
 def sample(rows, alpha=1.0, seed=0, **options):
     alpha = np.broadcast_to(alpha, rows.layout.bounds[-1])
-    return gibbs.sample_tables(
-        TiedCompletions.one_to_one(rows.completions), rows.layout, alpha, np.random.default_rng(seed), **options
-    )
+    untied = TiedCompletions(rows.completions, np.arange(len(alpha)), np.zeros(len(alpha)), len(alpha))
+    return gibbs.sample_tables(untied, rows.layout, alpha, np.random.default_rng(seed), **options)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -56,7 +56,7 @@ def test_neither_threads_nor_slices_change_the_draws(tiny, monkeypatch):
 def test_em_never_falls_and_ends_at_a_fixed_point(tiny, seed, pseudo_counts):
     rows = tiny.random(seed, rows=30).compiled()
     climb = TableClimb(rows.completions, rows.layout, pseudo_counts)
-    run = fit_tables(rows.completions, rows.layout, pseudo_counts, climb.start(np.random.default_rng(seed)))
+    run = ascend(climb.step, climb.repair, climb.start(np.random.default_rng(seed)), TOLERANCE, MOST_CYCLES)
     assert run.converged
     assert (np.diff(run.trace) >= 0).all()
     assert climb.step(climb.step(run.point)[1])[0] == pytest.approx(run.objective, abs=1e-6)

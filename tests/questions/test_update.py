@@ -68,3 +68,9 @@ def test_a_column_for_a_node_that_was_latent_is_not_dropped():
     first = bn.fit("plate r { e ~ Normal(0, 1); y ~ Normal(e, 1) }", {"y": [1.0]})
     with pytest.raises(bn.DataError, match="column for 'e'"):
         first.update({"y": [1.0], "e": [0.5]})
+
+
+def test_a_spreadsheet_spelling_of_a_state_is_not_a_new_state(tmp_path):
+    (tmp_path / "more.csv").write_text("ok\nTRUE\nTRUE\nFALSE\n")
+    answer = bn.fit("ok", {"ok": [True, False]}).update(tmp_path / "more.csv").query("ok")
+    assert answer.probability.to_dict() == pytest.approx({False: 3 / 7, True: 4 / 7})
