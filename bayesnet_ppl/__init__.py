@@ -6,9 +6,9 @@
 (3065.0, 2290.0)
 """
 
-from bayesnet_ppl import examples, plots
+from bayesnet_ppl import examples, graphs, plots
 from bayesnet_ppl.compiler.plan import Plan, compile
-from bayesnet_ppl.data.datafile import read_data
+from bayesnet_ppl.data.datafile import DataFile, read_data
 from bayesnet_ppl.display.diagram import Diagram
 from bayesnet_ppl.errors import (
     ConvergenceWarning,
@@ -21,15 +21,16 @@ from bayesnet_ppl.errors import (
     QueryError,
     SpecError,
 )
+from bayesnet_ppl.inference.diagnostics import Diagnostics
 from bayesnet_ppl.results.answer import Answer
 from bayesnet_ppl.results.estimate import estimate
 from bayesnet_ppl.results.impute import Imputation
 from bayesnet_ppl.results.point import PointEstimate, read
 from bayesnet_ppl.results.posterior import Posterior, fit
+from bayesnet_ppl.results.questions import MostProbable
 from bayesnet_ppl.results.saving import load
 from bayesnet_ppl.results.score import Score
 from bayesnet_ppl.spec import BDeu, LogLinear, Network
-from bayesnet_ppl.structure import graphs
 from bayesnet_ppl.structure.compare import compare
 from bayesnet_ppl.structure.posterior import StructurePosterior, structure_posterior
 from bayesnet_ppl.structure.rules import BDs, BGe
@@ -43,6 +44,8 @@ __all__ = [
     "BGe",
     "ConvergenceWarning",
     "DataError",
+    "DataFile",
+    "Diagnostics",
     "Diagram",
     "Error",
     "FileError",
@@ -50,6 +53,7 @@ __all__ = [
     "LimitError",
     "LogLinear",
     "MethodError",
+    "MostProbable",
     "Network",
     "Notice",
     "Plan",

@@ -76,4 +76,6 @@ def rounded(value: float, like: float | None = None) -> float:
     >>> rounded(1234.0), rounded(1000.37, like=2.0)
     (1200.0, 1000.4)
     """
-    return round(value, 1 - math.floor(math.log10(abs(value if like is None else like))))
+    scale = float(f"{abs(value if like is None else like):.10g}")
+    figures = 1 - math.floor(math.log10(scale))
+    return round(round(value, figures + 6), figures)  # the order in which the rows were summed must not break a tie

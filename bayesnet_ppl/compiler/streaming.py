@@ -27,7 +27,7 @@ from bayesnet_ppl.data.moments import CellRoots
 from bayesnet_ppl.data.partitions import NotInParts, Partitions, intervention_columns, require_columns
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.data.witnesses import survey
-from bayesnet_ppl.errors import MethodError, Notice, listing, notify
+from bayesnet_ppl.errors import MethodError, Notice, listing
 from bayesnet_ppl.families import FAMILIES
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.digest import Digest, Digested, Witnessed, added, cell_counts, digested, gap_counts
@@ -90,9 +90,8 @@ def absorb(plan: Plan, more: Any, weights: str | None, interventions: Interventi
     kept = digested(plan.model)
     assert kept is not None
     rows, old = Partitions.of(more) or Table.of(more), plan.model.data
-    weights, interventions = used_again(old, rows.names, weights, interventions)
-    marks = interventions if isinstance(interventions, str) else old.interventions_name
-    few = compile(plan.network, Dataset({ONLY: kept.witnesses}, weights or old.weights_name, marks))
+    weights, interventions = old.used_again(rows.names, weights, interventions)
+    few = compile(plan.network, old.updated({ONLY: kept.witnesses}, weights, interventions))
     binding = _Binding(weights, interventions, tuple(few.model.variables))
     work = partial(_digest, _closed(few.model), _forms(few), binding)
     try:
@@ -105,19 +104,6 @@ def absorb(plan: Plan, more: Any, weights: str | None, interventions: Interventi
     except NotInParts as reason:
         raise MethodError(f"The first rows were streamed and not kept, and now {reason}. Fit both in memory.") from None
     return with_digest(replace(few, choices=plan.choices), kept.digest + digest)
-
-
-def used_again(
-    old: Dataset, names: Sequence[str], weights: str | None, interventions: Interventions
-) -> tuple[str | None, Interventions]:
-    """The weights and interventions of new rows: those given, or else the first fit's columns if they have them."""
-    if weights is None and old.weights_name in names:
-        weights = old.weights_name
-    elif weights is None and old.weights_name is not None:
-        notify(f"The new rows have no column {old.weights_name!r}, so each counts once.")
-    if interventions is None and old.interventions_name in names:
-        interventions = old.interventions_name
-    return weights, interventions
 
 
 def with_digest(plan: Plan, digest: Digest) -> Plan:

@@ -36,7 +36,7 @@ class Column:
 
     def __init__(self, name: str, series: pd.Series, from_text: bool = False, origin: Origin | None = None) -> None:
         self.name = name
-        self.series = _typed(series) if series.dtype == object else series
+        self.series = typed(series) if series.dtype == object else series
         self.from_text = from_text
         self.origin = origin
 
@@ -198,9 +198,18 @@ class Column:
         return DataError(f"Column {self.name!r} is infinite in {self.where(rows)}. Correct it or leave it empty.")
 
 
-def _typed(series: pd.Series) -> pd.Series:
-    """A column of Python objects in its own dtype. Decimals, as databases give them, are numbers."""
-    return series.astype("Float64") if pd.api.types.infer_dtype(series) == "decimal" else series.infer_objects()
+def typed(series: pd.Series) -> pd.Series:
+    """A column of Python objects in its own dtype. Decimals, as databases give them, are numbers.
+
+    Integers with gaps become floats, unless a float could not tell them apart.
+
+    >>> typed(pd.Series([2**60 + 1, None], dtype=object)).tolist()
+    [1152921504606846977, <NA>]
+    """
+    kind = pd.api.types.infer_dtype(series)
+    if kind in ("integer", "integer-na") and 2**53 < max(map(abs, series.dropna()), default=0) < 2**63:
+        return series.astype("Int64")
+    return series.astype("Float64") if kind == "decimal" else series.infer_objects()
 
 
 def _spellings(states: Labels) -> dict[str, int]:

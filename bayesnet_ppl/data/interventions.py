@@ -10,9 +10,32 @@ import pandas as pd
 
 from bayesnet_ppl.data.columns import Column
 from bayesnet_ppl.data.tables import Table
-from bayesnet_ppl.errors import DataError, listing, nearest
+from bayesnet_ppl.errors import DataError, listing, nearest, notify
 
 type Interventions = str | Mapping[str, Any] | None
+type Marks = str | dict[str, str | None] | None
+"""How interventions were given, without the rows: a column, or by node a column, with None for a mask."""
+
+
+def marks_of(interventions: Interventions) -> Marks:
+    """What a fit remembers of its interventions, for `update`."""
+    if isinstance(interventions, Mapping):
+        return {node: flags if isinstance(flags, str) else None for node, flags in interventions.items()} or None
+    return interventions
+
+
+def marked_again(marks: Marks, names: Collection[str]) -> Interventions:
+    """The interventions of new rows with these columns, and a notice of those that the rows cannot show."""
+    remedy = "Pass interventions= if that is wrong, or interventions={} to confirm it."
+    if isinstance(marks, dict):
+        found = {node: column for node, column in marks.items() if column in names}
+        if lost := [node for node in marks if node not in found]:
+            notify(f"No column of the new rows says where {listing(lost)} was set by hand, so it is observed. {remedy}")
+        return found
+    if marks is not None and marks not in names:
+        notify(f"The new rows have no column {marks!r}, so no node counts as set by hand in them. {remedy}")
+        return None
+    return marks
 
 
 def intervened_rows(table: Table, interventions: Interventions, nodes: Collection[str]) -> dict[str, np.ndarray]:

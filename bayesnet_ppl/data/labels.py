@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def as_label(value: Any) -> Label:
     """
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
+    elif isinstance(value, Decimal):
+        value = float(value)
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     return value if type(value) in (bool, int) else str(value)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesnet_ppl.data.interventions import Interventions, intervened_rows
+from bayesnet_ppl.data.interventions import Interventions, Marks, intervened_rows, marked_again, marks_of
 from bayesnet_ppl.data.tables import Table
-from bayesnet_ppl.errors import DataError
+from bayesnet_ppl.errors import DataError, notify
 
 ONLY = ""
 """The key of the table when there is just one."""
@@ -33,7 +33,7 @@ class Dataset:
 
     batches: Mapping[str, Batch]
     weights_name: str | None = None
-    interventions_name: str | None = None
+    marks: Marks = None
 
     @classmethod
     def of(
@@ -57,7 +57,26 @@ class Dataset:
                 own = {node: flags for node, flags in own.items() if key in _having(tables, node)}
             counts = table.weights(weights) if key in weighted else None
             batches[key] = Batch(table, counts, intervened_rows(table, own, nodes))
-        return cls(batches, weights, name)
+        return cls(batches, weights, marks_of(interventions))
+
+    def used_again(
+        self, names: Collection[str], weights: str | None, interventions: Interventions
+    ) -> tuple[str | None, Interventions]:
+        """The weights and interventions of more rows: those given, or else these rows' columns if they have them."""
+        if weights is None and self.weights_name in names:
+            weights = self.weights_name
+        elif weights is None and self.weights_name is not None:
+            notify(f"The new rows have no column {self.weights_name!r}, so each counts once.")
+        return weights, marked_again(self.marks, names) if interventions is None else interventions
+
+    def updated(self, batches: Mapping[str, Batch], weights: str | None, interventions: Interventions) -> Dataset:
+        """The data after an update that was given these options. What they do not replace is remembered."""
+        marks = marks_of(interventions)
+        if isinstance(marks, dict) and isinstance(self.marks, dict):
+            marks = self.marks | {node: column or self.marks.get(node) for node, column in marks.items()}
+        elif isinstance(marks, dict) and not any(marks.values()):
+            marks = self.marks or marks
+        return Dataset(batches, weights or self.weights_name, marks or self.marks)
 
     @property
     def tables(self) -> list[Table]:
@@ -80,7 +99,7 @@ class Dataset:
             key: Batch(b.table.select([name for name in b.table.names if name in names]), b.weights, b.intervened)
             for key, b in self.batches.items()
         }
-        return Dataset(batches, self.weights_name, self.interventions_name)
+        return replace(self, batches=batches)
 
 
 def read_by_text(table: Table, declared: Collection[str]) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_ppl.conjugate.closed_form import Statistics
-from bayesnet_ppl.data.columns import Column
+from bayesnet_ppl.data.columns import Column, typed
 from bayesnet_ppl.data.counts import CellSums
 from bayesnet_ppl.data.labels import as_label
 from bayesnet_ppl.data.moments import CellRoots
@@ -44,13 +44,14 @@ def data_record(data: Dataset) -> Record:
     return {
         "tables": [(key, _batch_record(batch)) for key, batch in batches.items()],
         "weights_column": data.weights_name,
-        "interventions_column": data.interventions_name,
+        "interventions_column": list(data.marks.items()) if isinstance(data.marks, dict) else data.marks,
     }
 
 
 def data_from(record: Record) -> Dataset:
     batches = {key: _batch_from(batch) for key, batch in record["tables"]}
-    return Dataset(batches, record["weights_column"], record["interventions_column"])
+    marks = record["interventions_column"]
+    return Dataset(batches, record["weights_column"], dict(marks) if isinstance(marks, list) else marks)
 
 
 def _batch_record(batch: Batch) -> Record:
@@ -83,7 +84,7 @@ def _column_from(record: Record) -> pd.Series:
         return pd.Series(record["numbers"])
     if record["categorical"]:
         return pd.Series(pd.Categorical.from_codes(record["codes"], pd.Index(record["labels"])))
-    return pd.Series(np.array([*record["labels"], None], dtype=object)[record["codes"]]).infer_objects()
+    return typed(pd.Series(np.array([*record["labels"], None], dtype=object)[record["codes"]]))
 
 
 def _index_record(index: pd.Index) -> Record:

@@ -10,7 +10,7 @@ from bayesnet_ppl.compiler.plan import Plan, compile
 from bayesnet_ppl.compiler.streaming import absorb
 from bayesnet_ppl.conjugate.gaussian import Gaussian
 from bayesnet_ppl.data.interventions import Interventions
-from bayesnet_ppl.errors import DataError, Error, listing, notify
+from bayesnet_ppl.errors import DataError, Error, listing
 from bayesnet_ppl.model.dataset import ONLY, Batch, Dataset
 from bayesnet_ppl.model.digest import digested
 from bayesnet_ppl.model.merge import joined
@@ -25,12 +25,7 @@ def updated_plan(plan: Plan, more: Any, weights: str | None, interventions: Inte
     old, plain = model.data, Dataset.of(more)
     if not plain.batches:
         raise DataError("update() needs more rows.")
-    if weights is None and old.weights_name in plain.names:
-        weights = old.weights_name
-    elif weights is None and old.weights_name is not None:
-        notify(f"The new rows have no column {old.weights_name!r}, so each counts once.")
-    if interventions is None and old.interventions_name in plain.names:
-        interventions = old.interventions_name
+    weights, interventions = old.used_again(plain.names, weights, interventions)
     tables = {key: model.reading(batch.table) for key, batch in plain.batches.items()}
     new = Dataset.of(tables.get(ONLY, tables), weights, interventions, model.variables)
     if old.batches:
@@ -42,7 +37,7 @@ def updated_plan(plan: Plan, more: Any, weights: str | None, interventions: Inte
         if unknown := [key for key in new.batches if key not in old.batches]:
             raise DataError(f"The first fit had the tables {listing(old.batches)}, not {listing(unknown)}.")
         batches = {k: _joined(model, b, new.batches[k]) if k in new.batches else b for k, b in old.batches.items()}
-        both = Dataset(batches, weights or old.weights_name, new.interventions_name or old.interventions_name)
+        both = old.updated(batches, weights, interventions)
         if (added := _by_adding(plan, new, both)) is not None:
             return added
         new = both

@@ -19,8 +19,6 @@ from bayesnet_ppl.spec.printing import name_text
 from bayesnet_ppl.structure import dags
 from bayesnet_ppl.structure.dags import Dag, members
 
-__all__ = ["CPDAG", "all_dags", "count_dags", "cpdag", "equivalent", "shd"]
-
 _MOST_LISTED = 6
 _MOST_COUNTED = 500
 

@@ -72,7 +72,7 @@ def test_a_row_with_no_data_is_uniform_and_said_to_be_undefined():
 def test_tables_follow_the_formulas(counts, alpha):
     rows, n = {"c": list("xyz"), "n": counts}, np.array(counts)
     for method, expected in (("mle", n), ("map", n + alpha - 1), ("mean", n + alpha)):
-        fitted = estimate(f"c; theta_c ~ Dirichlet({alpha})", rows, method, "n")
+        fitted = estimate(f"c; theta_c ~ Dirichlet({alpha})", rows, method, weights="n")
         assert values(fitted).tolist() == pytest.approx(expected / expected.sum())
         assert fitted.log_likelihood == pytest.approx(n @ np.log(expected / expected.sum()))
 

@@ -25,11 +25,13 @@ quiet = pytest.mark.filterwarnings("ignore::bayesnet_ppl.Notice")
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e12])
 def test_the_boundary_does_not_depend_on_the_unit_of_the_weights(method, unit):
     joint = softmax(AGREEMENTS @ [1.5, 0.8, 0.4, -0.8])
-    inside = bn.estimate(CYCLE, STATES.assign(n=joint * unit), method, "n")
+    inside = bn.estimate(CYCLE, STATES.assign(n=joint * unit), method, weights="n")
     np.testing.assert_allclose(inside.log_probability(STATES), np.log(joint), atol=1e-5)
     assert "boundary" not in " ".join(inside.notes)
     frustrated = AGREEMENTS @ [1, 1, 1, -1] == 2  # no margin is empty, but these rows lie on a face
-    assert "tend to probability 0" in bn.estimate(CYCLE, STATES.assign(n=frustrated * unit), method, "n").notes[-1]
+    assert (
+        "tend to probability 0" in bn.estimate(CYCLE, STATES.assign(n=frustrated * unit), method, weights="n").notes[-1]
+    )
 
 
 def test_pseudo_likelihood_does_not_vouch_for_odds_that_it_cannot_see():
@@ -37,7 +39,7 @@ def test_pseudo_likelihood_does_not_vouch_for_odds_that_it_cannot_see():
     with pytest.warns(bn.Notice, match="probabilities are right"):
         assert bn.estimate(CYCLE, twins, weights="n").query("a").probability[1] == pytest.approx(0.9)
     with pytest.warns(bn.Notice, match="the odds of those two are arbitrary"):
-        assert "are right" not in " ".join(bn.estimate(CYCLE, twins, PSEUDO, "n").notes)
+        assert "are right" not in " ".join(bn.estimate(CYCLE, twins, PSEUDO, weights="n").notes)
     with pytest.warns(bn.Notice, match=r"Fewer than 5 rows show \(a = 0, b = 1\), \(a = 1, b = 0\),"):
         bn.fit(CYCLE, twins, "n", method=PSEUDO, draws=10).summary("theta")
 
@@ -60,15 +62,15 @@ def test_pseudo_likelihood_with_no_rows_gives_the_prior():
 @quiet
 @pytest.mark.parametrize("spec", [CYCLE, "a -- b -- c"])
 def test_labels_are_matched_by_text_if_the_spec_says_so(spec):
-    texts = bn.estimate(f'{spec}; labels by_text; a in {{"0", "1"}}', COUNTED, "map", "n")
-    plain = bn.estimate(spec, COUNTED, "map", "n")
+    texts = bn.estimate(f'{spec}; labels by_text; a in {{"0", "1"}}', COUNTED, "map", weights="n")
+    plain = bn.estimate(spec, COUNTED, "map", weights="n")
     np.testing.assert_allclose(texts.predict(STATES, "b"), plain.predict(STATES, "b"))
 
 
 @pytest.mark.parametrize("sd", [1e-200, 1e200])
 def test_a_prior_scale_beyond_floating_point_is_refused(sd):
     with pytest.raises(bn.SpecError, match="sd of LogLinear must be between"):
-        bn.estimate(bn.Network(CYCLE, prior=bn.LogLinear(sd)), COUNTED, "map", "n")
+        bn.estimate(bn.Network(CYCLE, prior=bn.LogLinear(sd)), COUNTED, "map", weights="n")
 
 
 def test_the_refusal_of_a_hidden_node_names_the_methods_that_take_one():
@@ -77,8 +79,8 @@ def test_the_refusal_of_a_hidden_node_names_the_methods_that_take_one():
 
 
 def test_the_summary_of_a_pseudo_likelihood_estimate_is_labelled():
-    assert bn.estimate(CYCLE, COUNTED, PSEUDO, "n").summary()["method"].str.contains("approximation").all()
-    assert list(bn.estimate(CYCLE, COUNTED, "mle", "n").summary()) == ["estimate"]
+    assert bn.estimate(CYCLE, COUNTED, PSEUDO, weights="n").summary()["method"].str.contains("approximation").all()
+    assert list(bn.estimate(CYCLE, COUNTED, "mle", weights="n").summary()) == ["estimate"]
 
 
 def test_a_field_and_its_equivalent_dag_tie_only_under_the_same_prior():

@@ -232,3 +232,10 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(bn.FileError, match="No space left"):
         bn.fit("c", ROWS).save(tmp_path / "fit.nc")
     assert os.listdir(tmp_path) == ["fit.nc"] and (tmp_path / "fit.nc").read_text() == "old"
+
+
+def test_integer_labels_too_long_for_a_float_come_back_beside_a_gap(tmp_path):
+    rows = pd.DataFrame({"a": pd.array([2**60, 2**60 + 1, 2**60 + 1, None], dtype="Int64"), "b": list("uvvu")})
+    bn.fit("b -> a", rows).save(tmp_path / "fit.nc")
+    answer = bn.load(tmp_path / "fit.nc").query("a", given={"b": "v"})
+    assert answer.probability.to_dict() == pytest.approx({2**60: 0.25, 2**60 + 1: 0.75})

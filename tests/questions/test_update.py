@@ -74,3 +74,24 @@ def test_a_spreadsheet_spelling_of_a_state_is_not_a_new_state(tmp_path):
     (tmp_path / "more.csv").write_text("ok\nTRUE\nTRUE\nFALSE\n")
     answer = bn.fit("ok", {"ok": [True, False]}).update(tmp_path / "more.csv").query("ok")
     assert answer.probability.to_dict() == pytest.approx({False: 3 / 7, True: 4 / 7})
+
+
+SET_BY_HAND = pd.DataFrame({"a": ["x"] * 8 + ["y"] * 2, "b": list("uv") * 5, "flag": [True] * 6 + [False] * 4})
+SET_BY_HAND["which"] = ["a"] * 6 + [None] * 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("interventions", ["which", {"a": "flag"}])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_columns_of_interventions_are_remembered_through_updates_and_files(tmp_path, interventions, streamed):
+    rows = pytest.importorskip("dask.dataframe").from_pandas(SET_BY_HAND, 2) if streamed else SET_BY_HAND
+    bn.fit("a -> b", rows, interventions=interventions).update(SET_BY_HAND).save(tmp_path / "fit.nc")
+    post = bn.load(tmp_path / "fit.nc").update(SET_BY_HAND.iloc[6:], interventions={}).update(SET_BY_HAND)
+    assert post.exact("theta_a").args == (1 + 4 * 2, 1 + 4 * 2)
+
+
+@pytest.mark.parametrize("interventions", ["which", {"a": "flag"}, {"a": SET_BY_HAND["flag"]}])
+def test_new_rows_that_cannot_show_their_interventions_draw_a_notice(interventions):
+    post = bn.fit("a -> b", SET_BY_HAND, interventions=interventions)
+    with pytest.warns(bn.Notice, match="set by hand.*interventions="):
+        assert post.update(SET_BY_HAND[["a", "b"]]).exact("theta_a").args == (1 + 2 + 2, 1 + 2 + 8)
