@@ -1,18 +1,20 @@
 """Grids on which unknown numbers are summed: all the values of a count, or evenly spaced ones for an integral.
 
 The trapezoid rule converges exponentially for a smooth integrand that dies away at both ends, so a grid is trusted
-once one that is wider and finer gives the same likelihood.
+once one that is wider and finer gives the same likelihood. Two grids also agree if both miss a distant part of the
+node's distribution, so each is checked to hold that distribution under every setting of the node's parents.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, log_expit, logit, logsumexp
 
 from bayesnet_ppl.compiler.gaps import Tangle
 from bayesnet_ppl.compiler.gaps_cases import MOST_CASES, Cases, Grid, cases_of
@@ -25,6 +27,7 @@ from bayesnet_ppl.model.scope import Scope, Values
 GRID_TOLERANCE = 1e-3
 """The most by which a better grid may change the log likelihood."""
 
+_LEAST_MASS = 0.99  # of a node's distribution given its parents, that its grid must hold
 _LEVELS = 5
 _CHECKED_DRAWS = 20
 
@@ -91,15 +94,58 @@ def grid_error(one: Sequence[Cases], other: Sequence[Cases], values: Values, dra
     return float(np.max(np.abs(first - second)))
 
 
-def check_draws(model: Model, tangles: Sequence[Tangle], all_cases: Sequence[Cases], values: Values) -> None:
-    """Refuse a posterior under which a row is impossible, or a missing count could well lie beyond its grid."""
+def covers(all_cases: Sequence[Cases], values: Values, draws: int) -> bool:
+    """Whether every grid holds its node's distribution, for every state and every likely number of its parents."""
+    return all(_covers(cases, logs) for cases in all_cases if cases.grids for logs in cases.each_draw(values, draws))
+
+
+def _covers(cases: Cases, log_potentials: np.ndarray) -> bool:
+    likely: dict[str, tuple[float, float]] = {}  # for each node so far, the range that holds nearly all its mass
+    pieces = np.split(log_potentials, np.cumsum([len(node.rows) for node in cases.nodes]))
+    for node, logs in zip(cases.nodes, pieces, strict=False):
+        if (grid := cases.grids.get(name := node.variable.name)) is None:
+            continue
+        counted = cases.unknown[name][node.rows]
+        for parent in likely.keys() & node.given.keys():
+            (low, high), number = likely[parent], node.given[parent]
+            counted &= ~cases.unknown[parent][node.rows] | ((low <= number) & (number <= high))
+        logs = logs[counted].reshape(-1, len(grid.values))  # a node comes after its parents, so it varies fastest
+        if node.variable.distribution.discrete:
+            logs = logs[np.isfinite(logs).any(axis=1)]  # a setting that is impossible has no mass to hold
+        masses = logsumexp(logs, axis=1, keepdims=True)
+        if np.any(masses < np.log(_LEAST_MASS)):
+            return False
+        below = np.exp(logs - masses).cumsum(axis=1)
+        tail = (1 - _LEAST_MASS) / 2
+        ends = grid.values[[(below >= share).argmax(axis=1) for share in (tail, 1 - tail)],]
+        likely[name] = (ends.min(initial=np.inf), ends.max(initial=-np.inf))
+    return True
+
+
+def _covering(model: Model, tangles: Sequence[Tangle], values: Values, draws: int) -> Sequence[Cases] | None:
+    """The cases on the first wider grids that hold every count's distribution; None if they pass a limit first."""
+    levels = (cases_of(model, tangles, grids_for(model, tangles, level)) for level in itertools.count(1))
+    try:
+        return next(cases for cases in levels if covers(cases, values, draws))
+    except LimitError:
+        return None
+
+
+def check_draws(
+    model: Model, tangles: Sequence[Tangle], all_cases: Sequence[Cases], values: Values, maximum: bool = False
+) -> None:
+    """Refuse a posterior under which a row is impossible, or a missing count could well lie beyond its grid.
+
+    A `maximum` can give a state no probability at all, and so hide what the grid lacks there from any comparison.
+    """
     some = {name: draws[:: -(-len(draws) // _CHECKED_DRAWS)] for name, draws in values.items()}
     count = min(map(len, some.values()), default=1)
     for cases in all_cases:
         require_possible(cases, next(cases.each_draw(some, 1)))
     if unbounded := [n for cases in all_cases for n in cases.grids if "n" not in model.variables[n].arguments]:
-        wider = cases_of(model, tangles, grids_for(model, tangles, level=1))
-        if grid_error(all_cases, wider, some, count) > GRID_TOLERANCE:
+        wider = _covering(model, tangles, some, count)
+        too_short = maximum and not covers(all_cases, some, count)
+        if wider is None or too_short or grid_error(all_cases, wider, some, count) > GRID_TOLERANCE:
             raise LimitError(
                 f"The missing counts of {listing(unbounded)} may be far larger than any that was observed, too large "
                 "to sum over. Give the rate a more informative prior, or model the column as continuous."
@@ -120,7 +166,8 @@ def integrating[Result](model: Model, block: Any, solve: Callable[[Any], Result]
     for level in range(1, _LEVELS + 1):
         result = solve(replace(block, cases=cases))
         finer = cases_of(model, block.tangles, grids_for(model, block.tangles, level, continuous=True))
-        if grid_error(cases, finer, result.values, 1) < GRID_TOLERANCE:  # type: ignore[attr-defined]
+        values = result.values  # type: ignore[attr-defined]
+        if covers(cases, values, 1) and grid_error(cases, finer, values, 1) < GRID_TOLERANCE:
             return result
         cases = finer
     raise LimitError(f"The gaps in {listing(numbers)} could not be integrated out accurately. fit() samples them.")

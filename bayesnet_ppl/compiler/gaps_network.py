@@ -13,6 +13,7 @@ from bayesnet_ppl.data.counts import all_cells, flat_index, stack_codes
 from bayesnet_ppl.families.family import REAL
 from bayesnet_ppl.families.real import standard_deviation
 from bayesnet_ppl.model.model import Model, Variable
+from bayesnet_ppl.model.terms import Arithmetic, Function, Reference, Stack, Term, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,8 @@ def _plain(model: Model, node: Variable) -> PlainNode | None:
     regressors = tuple(name for name in node.reads if name not in given)
     if np.prod(model.sizes(given), dtype=float) > 1 << 20:
         return None
+    if not all(_is_smooth(model, term, regressors) for term in node.arguments.values()):
+        return None
     cells = all_cells(model.sizes(given))
     # Arbitrary numbers, so that a coefficient's factor shows which regressor it multiplies.
     probes = {name: np.full(len(cells), -np.sqrt(2 + place) * np.pi) for place, name in enumerate(regressors)}
@@ -68,10 +71,29 @@ def _plain(model: Model, node: Variable) -> PlainNode | None:
         direct = None if regressors else direct_probability(arguments)
         if direct is None or np.any(direct[1]):
             return None
+        if direct[0].variable.distribution.name not in ("Beta", "Dirichlet"):
+            return None  # another prior may bound the estimate
         return PlainNode(node, given, (), (_part(model, direct[0], len(cells)),))
     return (
         _regression(model, node, given, probes, arguments, len(cells)) if node.distribution.name == "Normal" else None
     )
+
+
+def _is_smooth(model: Model, term: Term, regressors: Sequence[str], plain: bool = True) -> bool:
+    """Whether the regressors meet only arithmetic. One value cannot show the form of `w == 0` or `abs(w)`."""
+    match term:
+        case Function(name, operand):
+            return _is_smooth(model, operand, regressors, plain and name == "-")
+        case Arithmetic(operands, symbols):
+            plain = plain and not {"==", "**"} & {*symbols}
+            return all(_is_smooth(model, each, regressors, plain) for each in operands)
+        case Stack(operands):
+            return all(_is_smooth(model, each, regressors, plain) for each in operands)
+        case Value(name) | Reference(name):
+            if name in model.variables and (formula := model.variables[name].formula) is not None:
+                return _is_smooth(model, formula, regressors, plain)
+            return plain or name not in regressors
+    return True
 
 
 def _regression(

@@ -18,7 +18,8 @@ from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.em import Ascent, ascend, resume
 from bayesnet_ppl.inference.em_tables import TableClimb
 from bayesnet_ppl.inference.estimate_gaps_mixed import MixedBlock, NoPlainPrior
-from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, mostly_unknown, relabellings
+from bayesnet_ppl.inference.hidden import hidden_nodes, mostly_unknown
+from bayesnet_ppl.inference.hidden_labels import labelled
 from bayesnet_ppl.inference.hidden_rank import identifiability
 from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.model.model import Model
@@ -47,7 +48,7 @@ def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bo
     if not block.tangles or not block.parameters:
         return None
     hidden = bool(hidden_nodes(model, block))
-    restarts = HIDDEN_RESTARTS if hidden or mostly_unknown(model, block) else RESTARTS
+    restarts = HIDDEN_RESTARTS if mostly_unknown(model, block) else RESTARTS
     rng = generator(seed, "em", min(variable.name for variable in block.parameters))
 
     def search(climb: Any, valid: Callable[[np.ndarray], bool] = lambda point: True) -> list[Ascent]:
@@ -57,7 +58,7 @@ def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bo
     if block.tables is not None:
         found = _estimate_tables(block.tables, method, search, hidden)
         if block.cases[0].grids:
-            check_draws(model, block.tangles, block.cases, found.values)
+            check_draws(model, block.tangles, block.cases, found.values, maximum=True)
     elif (nodes := plain_network(model, block.parameters, block.nodes)) is not None:
         try:
             mixed = MixedBlock(model, nodes, method)
@@ -70,9 +71,8 @@ def em_estimate(model: Model, block: Block, method: str, seed: int, progress: bo
         found = EMEstimate(values, log_likelihood, run.converged, tuple(run.trace.tolist()), notes)
     else:
         return None
-    return replace(
-        found, values=_ordered(model, block, found.values), notes=found.notes + identifiability(model, block)
-    )
+    values, doubts = _ordered(model, block, found.values)
+    return replace(found, values=values, notes=found.notes + doubts + identifiability(model, block))
 
 
 def _best_runs(
@@ -132,11 +132,12 @@ def _having(tables: GapTables, cells: np.ndarray) -> str:
     return listing(v.name for v, own in zip(tables.parameters, tables.layout.split(cells), strict=True) if own.any())
 
 
-def _ordered(model: Model, block: Block, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Interchangeable hidden states in order of decreasing share."""
+def _ordered(model: Model, block: Block, values: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """`labelled`, for an estimate that holds no values of the continuous gaps."""
     gaps = {  # any values of the continuous gaps show the same symmetries
         gap_name(name): np.full((1, cases.unknown[name].sum()), np.nan_to_num(cases.data(name)).mean())
         for cases in block.cases
         for name in cases.sampled
     }
-    return aligned(values, relabellings(model, block, values | gaps))
+    ordered, doubts = labelled(model, block, values | gaps)
+    return {name: ordered[name] for name in values}, doubts

@@ -12,7 +12,8 @@ from bayesnet_ppl.conjugate.trivial import prior_draws
 from bayesnet_ppl.display.progress import progress_bar
 from bayesnet_ppl.errors import Error, LimitError, MethodError, listing
 from bayesnet_ppl.inference.density import Density
-from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, relabellings
+from bayesnet_ppl.inference.hidden import hidden_nodes, mostly_unknown, renaming, swaps
+from bayesnet_ppl.inference.hidden_labels import labelled
 from bayesnet_ppl.inference.optimise import Function, Peak, maximise
 from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.model.model import Model, Variable
@@ -37,20 +38,19 @@ def by_gradient(
             f"much data (at most {MOST_COORDINATES:,}, and {MOST_WORK:.0e} numbers per gradient). {_INSTEAD}"
         )
     f, what = (density.log_posterior, "posterior density") if prior else (density.log_likelihood, "likelihood")
-    starts = _starts(density, f, generator(seed, "starts", block.nodes[0].name if block.nodes else names[0]))
+    rng = generator(seed, "starts", block.nodes[0].name if block.nodes else names[0])
+    starts = _starts(density, f, rng)
     curved = density.size**2 * density.work <= MOST_WORK
-    peak = _best_peak(density, f, starts, curved, progress)
+    peak = _best_labelling(density, f, _best_peak(density, f, starts, curved, progress), curved, rng)
     funnels = _funnels(model, block, starts[0]) if prior else []
     _refuse_unbounded(density, peak, funnels, what)
     notes, problems = _remarks(density, peak, what)
     notes += [f"This is only a local mode: {funnel}. {_INSTEAD}" for funnel in funnels]
     if not curved:
         notes.append(f"{listing(names)} are too many to check whether the data determines each combination of them.")
-    values = density.values(peak.point[None])[0]
-    if symmetries := relabellings(model, block, values):
-        values = aligned(values, symmetries)
+    values, doubts = labelled(model, block, density.values(peak.point[None])[0])
     log_likelihood = float(density.log_likelihood(peak.point[None])[0])
-    return values, log_likelihood, tuple(notes), tuple(problems)
+    return values, log_likelihood, (*notes, *doubts), tuple(problems)
 
 
 def _starts(density: Density, f: Function, rng: np.random.Generator) -> np.ndarray:
@@ -87,16 +87,36 @@ def _like_data(density: Density, node: Variable, rng: np.random.Generator) -> np
 
 
 def _best_peak(density: Density, f: Function, starts: np.ndarray, curved: bool, progress: bool | None) -> Peak:
-    """One climb, or several if there is a hidden node or the first fails. A spike is taken only if nothing else is."""
-    hidden, peaks = bool(hidden_nodes(density.model, density.block)), []
-    starts = starts[: RESTARTS if hidden else 3]
+    """One climb, or several if a node is mostly unknown or the first fails. A spike is the last choice."""
+    multimodal, peaks = bool(mostly_unknown(density.model, density.block)), []
+    starts = starts[: RESTARTS if multimodal else 3]
     with progress_bar("Climbing", len(starts), progress) as advance:
         for start in starts:
             peaks.append(maximise(f, start, density.coordinates.ends() > 0, curved))
             advance(len(peaks))
-            if peaks[-1].converged and not hidden:
+            if peaks[-1].converged and not multimodal:
                 break
-    return max(peaks, key=lambda peak: (not peak.unbounded.any(), peak.converged, peak.value))
+    return max(peaks, key=_merit)
+
+
+def _merit(peak: Peak) -> tuple[bool, bool, float]:
+    return not peak.unbounded.any(), peak.converged, peak.value
+
+
+def _best_labelling(density: Density, f: Function, peak: Peak, curved: bool, rng: np.random.Generator) -> Peak:
+    """Climb on from a swap of two states for as long as one is higher: a few labelled rows make each order a mode."""
+    model, block = density.model, density.block
+    values = density.values(peak.point[None])[0]
+    for node in (node for node in mostly_unknown(model, block) if node not in hidden_nodes(model, block)):
+        candidate = renaming(model, block, node)
+        for order in swaps(candidate.kinds, alike=False):
+            with np.errstate(all="ignore"):
+                start = density.points(candidate.permuted(values, order), rng)
+            if np.isfinite(start).all() and f(start)[0] > peak.value + 1e-6:
+                higher = maximise(f, start[0], density.coordinates.ends() > 0, curved)
+                if _merit(higher) > _merit(peak):
+                    return _best_labelling(density, f, higher, curved, rng)
+    return peak
 
 
 def _funnels(model: Model, block: Block, start: np.ndarray) -> list[str]:

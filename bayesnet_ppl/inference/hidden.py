@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.gaps_cases import FilledScope, gap_name, with_group_gaps
-from bayesnet_ppl.errors import listing
 from bayesnet_ppl.model.model import Model, Variable
 from bayesnet_ppl.model.scope import Values
 from bayesnet_ppl.model.terms import Reference, leaves
@@ -67,13 +67,26 @@ def hidden_nodes(model: Model, block: Block) -> list[Variable]:
     return [v for v in unknown if v.finite and model.size(v.name) > 1 and not len(model.values(v)[model.scored(v)])]
 
 
-def mostly_unknown(model: Model, block: Block) -> bool:
-    """Whether some node with states is unknown in most rows, so that each way to label it is a mode."""
-    return any(
-        model.variables[name].finite and np.average(mask, weights=cases.weights) > 0.5
-        for cases in block.cases
-        for name, mask in cases.unknown.items()
-    )
+def mostly_unknown(model: Model, block: Block) -> list[Variable]:
+    """The nodes with states that are unknown in most of the rows that show a child, so that each labelling is a mode.
+
+    Hidden nodes are among them. A row that shows the node alone says nothing of what its states mean to the children.
+    """
+    found = []
+    for tangle in block.tangles:
+        for node in (model.variables[name] for name in tangle.unknown if model.variables[name].finite):
+            weights = model.weights(node, slice(None))
+            signed = np.where(tangle.unknown[node.name], 1.0, -1.0) * (1 if weights is None else weights)
+            children = [child for child in model.children[node.name] if child in tangle.counted]
+            if model.size(node.name) > 1 and any(signed[tangle.counted[child]].sum() > 0 for child in children):
+                found.append(node)
+    return found
+
+
+def first_point(block: Block, values: Values) -> dict[str, np.ndarray]:
+    """The block's first draw, at which swaps are tried."""
+    point = {gap_name(name): values[gap_name(name)][:1] for cases in block.cases for name in cases.sampled}
+    return point | {variable.name: _inward(variable, values[variable.name][:1]) for variable in block.parameters}
 
 
 def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling]:
@@ -81,9 +94,8 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
     hidden = hidden_nodes(model, block)
     if not hidden:
         return []
-    point = {gap_name(name): values[gap_name(name)][:1] for cases in block.cases for name in cases.sampled}
-    point |= {variable.name: _inward(variable, values[variable.name][:1]) for variable in block.parameters}
-    density, found = _log_densities(model, block, point), []
+    point = first_point(block, values)
+    density, found = log_densities(model, block, point), []
     for node in hidden:
         candidate = renaming(model, block, node)
         kinds = list(candidate.kinds)
@@ -91,7 +103,7 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
             for other in sorted(set(kinds[:state])):
                 order = list(range(len(kinds)))
                 order[state], order[other] = other, state
-                if np.allclose(_log_densities(model, block, candidate.permuted(point, order)), density, 1e-11, 1e-8):
+                if np.allclose(log_densities(model, block, candidate.permuted(point, order)), density, 1e-11, 1e-8):
                     kinds[state] = other
                     break
         if len(set(kinds)) < len(kinds):
@@ -99,11 +111,18 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
     return found
 
 
+def swaps(kinds: Sequence[int], alike: bool = True) -> Iterator[list[int]]:
+    """The orders that exchange two states of one kind, or if not `alike`, of two kinds."""
+    for one, other in itertools.combinations(range(len(kinds)), 2):
+        if (kinds[one] == kinds[other]) == alike:
+            yield [{one: other, other: one}.get(state, state) for state in range(len(kinds))]
+
+
 def renaming(model: Model, block: Block, node: Variable) -> Relabelling:
     """How renaming a hidden node's states would act, whether or not that is a symmetry."""
     axes = {v.name: v.axes.index(node.name) - len(v.axes) for v in block.parameters if node.name in v.axes}
     places = {}
-    for index, positions in _own_indices(model, node).items():
+    for index, positions in own_indices(model, node).items():
         for v in (v for v in block.parameters if index in v.axes and v.name not in axes):
             axes[v.name], places[v.name] = v.axes.index(index) - len(v.axes), positions
     own = [variable for variable in block.parameters if variable.name in node.parents]
@@ -113,7 +132,7 @@ def renaming(model: Model, block: Block, node: Variable) -> Relabelling:
     return Relabelling(node.name, axes, mirrored, tuple(range(model.size(node.name))), share, places)
 
 
-def _own_indices(model: Model, node: Variable) -> dict[str, np.ndarray]:
+def own_indices(model: Model, node: Variable) -> dict[str, np.ndarray]:
     """The indices that stand for a node's states, like k if `mu[k]` is used as `mu[z]`; and each state's place."""
     terms = [term for v in model.variables.values() for term in (*v.arguments.values(), v.formula) if term is not None]
     picks = [
@@ -139,19 +158,19 @@ def _inward(variable: Variable, value: np.ndarray) -> np.ndarray:
     return 0.9 * value + 0.1 / (value.shape[-1] if variable.event else 2)
 
 
-def _log_densities(model: Model, block: Block, point: Values) -> list[float]:
-    """The terms of the block's log posterior at one point."""
+def log_densities(model: Model, block: Block, point: Values) -> tuple[float, float]:
+    """The block's log likelihood and log prior at one point."""
     scope = FilledScope(model, with_group_gaps(block.cases, point))
     tangled = {node.variable.name for cases in block.cases for node in cases.nodes}
-    terms = [float(cases.log_likelihoods(point, 1)[0]) for cases in block.cases]
+    totals = [sum(float(cases.log_likelihoods(point, 1)[0]) for cases in block.cases), 0.0]
     for variable in (v for v in (*block.parameters, *block.nodes) if v.name not in tangled):
         if variable.is_parameter:
             there, value = scope.over(variable), point[variable.name]
         else:
             members = model.scored(variable)
             there, value = scope.moved(variable.plate, members, {}), model.values(variable)[members]
-        terms.append(float(np.sum(variable.distribution.log_density(value, there.arguments(variable)))))
-    return terms
+        totals[variable.is_parameter] += np.sum(variable.distribution.log_density(value, there.arguments(variable)))
+    return totals[0], totals[1]
 
 
 def aligned(values: Values, symmetries: Sequence[Relabelling]) -> dict[str, np.ndarray]:
@@ -175,23 +194,3 @@ def aligned(values: Values, symmetries: Sequence[Relabelling]) -> dict[str, np.n
     for symmetry in symmetries:
         found = symmetry.by_state(found, back=True)
     return found
-
-
-def label_notes(model: Model, block: Block, symmetries: Sequence[Relabelling]) -> tuple[str, ...]:
-    """What was done about the labels of each hidden node."""
-    symmetric = {symmetry.node for symmetry in symmetries}
-    return tuple(
-        f"The states of the hidden {node.name!r} are interchangeable, so their labels were aligned across draws and "
-        "chains, the commonest first. Read what a state means from its children's parameters, not from its name."
-        + _unseen_children(model, block, node)
-        if node.name in symmetric
-        else f"No swap of the states of the hidden {node.name!r} was found to leave the model the same, so their "
-        "labels were left as they are. If its states look alike in the summary, the draws have switched labels."
-        for node in hidden_nodes(model, block)
-    )
-
-
-def _unseen_children(model: Model, block: Block, node: Variable) -> str:
-    inside = {variable.name for variable in (*block.nodes, *block.parameters)}
-    unseen = listing(child for child in model.children[node.name] if child not in inside)
-    return f" Nothing is observed of {unseen}, so a prior by state there follows this order too." if unseen else ""

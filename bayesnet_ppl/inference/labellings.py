@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesnet_ppl.inference.density import Density
-from bayesnet_ppl.inference.hidden import Relabelling, hidden_nodes, renaming
+from bayesnet_ppl.inference.hidden import Relabelling, hidden_nodes, renaming, swaps
 from bayesnet_ppl.inference.proposal import Proposal
 from bayesnet_ppl.model.scope import Values
 
@@ -56,7 +56,7 @@ class SymmetricRatio:
     def _relabelled(self, values: Values) -> Iterator[Values]:
         """The values under every other labelling, or if those are too many, under every swap of two states."""
         if self.modes > MOST_LABELLINGS:
-            yield from (s.permuted(values, order) for s in self.symmetries for order in _swaps(s.kinds))
+            yield from (s.permuted(values, order) for s in self.symmetries for order in swaps(s.kinds))
             return
         for orders in itertools.islice(itertools.product(*(_orders(s.kinds) for s in self.symmetries)), 1, None):
             relabelled = values
@@ -76,12 +76,6 @@ def _orders(kinds: Sequence[int]) -> Iterator[Any]:
     return (np.concatenate(parts)[places] for parts in itertools.product(*map(itertools.permutations, groups)))
 
 
-def _swaps(kinds: Sequence[int], alike: bool = True) -> Iterator[list[int]]:
-    for one, other in itertools.combinations(range(len(kinds)), 2):
-        if (kinds[one] == kinds[other]) == alike:
-            yield [{one: other, other: one}.get(state, state) for state in range(len(kinds))]
-
-
 def unvisited(
     density: Density, symmetries: Sequence[Relabelling], draws: np.ndarray, rng: np.random.Generator
 ) -> list[str]:
@@ -97,7 +91,7 @@ def unvisited(
         some, region = draws[:: max(1, len(draws) // _PROBES)], Proposal.near(draws)
         values, heights = density.values(some)[0], density.log_posterior(some)
         least, missed = np.quantile(region.log_density(draws), 0.001) - 5, [0.0]
-        for order in _swaps(kinds, alike=False):
+        for order in swaps(kinds, alike=False):
             swapped = density.points(renaming(density.model, density.block, node).permuted(values, order), rng)
             ratios = np.where(region.log_density(swapped) < least, density.log_posterior(swapped) - heights, -np.inf)
             missed.append(logsumexp(ratios) - math.log(len(some)))

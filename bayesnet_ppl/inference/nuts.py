@@ -21,10 +21,11 @@ from bayesnet_ppl.compiler.gaps_grids import check_draws
 from bayesnet_ppl.compiler.lowering import Lowered, for_sampler
 from bayesnet_ppl.conjugate.pooled import PooledTable, pooled_tables
 from bayesnet_ppl.display.progress import progress_bar
-from bayesnet_ppl.errors import MethodError, listing
+from bayesnet_ppl.errors import MethodError, listing, notify
 from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from bayesnet_ppl.inference.gibbs import RIVAL_MODE_GAP
-from bayesnet_ppl.inference.hidden import aligned, hidden_nodes, label_notes, relabellings
+from bayesnet_ppl.inference.hidden import aligned, mostly_unknown, relabellings
+from bayesnet_ppl.inference.hidden_labels import label_doubts, label_notes
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.seeds import generator, stream
 from bayesnet_ppl.model.model import Model
@@ -65,8 +66,8 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
     with progress_bar("Compiling", 1, settings.progress):
         compiled = compile_once(model, lowered)
     arrays, tried = dict(lowered.arrays), list[Samples]()
-    hidden = any(hidden_nodes(model, block) for block in blocks)
-    starts, notes = _main_modes(compiled, lowered, settings) if hidden else (None, ())
+    multimodal = any(mostly_unknown(model, block) for block in blocks)
+    starts, notes = _main_modes(compiled, lowered, settings) if multimodal else (None, ())
     for attempt in _ATTEMPTS:
         trace = _trace(
             compiled, arrays, lowered, attempt, settings, "NUTS, with more care" if tried else "NUTS", starts
@@ -204,7 +205,9 @@ def _samples(
     for block in (block for block in blocks if block.tangles):
         check_draws(model, block.tangles, block.cases, values)
         values = aligned(values, symmetries := relabellings(model, block, values))
-        notes += label_notes(model, block, symmetries)
+        for doubt in (doubts := label_doubts(model, block, symmetries)):
+            notify(doubt)
+        notes += label_notes(model, block, symmetries) + doubts
     statistics = {ours: trace.sample_stats[theirs].to_numpy()[:, ::thin] for theirs, ours in _STATISTICS.items()}
     diverging = trace.sample_stats["diverging"].to_numpy().reshape(settings.chains, settings.draws, thin)
     statistics["diverging"] = diverging.any(axis=2)  # thinning must not hide a divergence

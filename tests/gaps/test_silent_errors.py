@@ -23,16 +23,17 @@ def test_labels_are_aligned_along_an_index_with_a_name_of_its_own(index):
     assert mle[["w[a]", "p[a]", "p[b]"]].tolist() == pytest.approx([0.8, 0, 1], abs=1e-4)
 
 
-def test_the_note_on_labels_names_a_child_that_no_data_ties_to_them():
+def test_a_child_with_no_data_and_one_prior_for_all_states_does_not_rely_on_the_labels():
     post = bn.fit("hidden h in {a, b}; hidden d in {0, 1}; h -> x, y, z, d", VOTES, weights="n", seed=0)
-    assert any("Nothing is observed of 'd'" in note for note in post.diagnostics.notes)
+    assert not any("tells the states" in note for note in post.diagnostics.notes)
+    assert post.query("d", given={"x": 1}).probability[1] == pytest.approx(0.5, abs=0.025)  # 5 standard errors
 
 
 @pytest.mark.parametrize(("labelled", "expected"), [(1, True), (1000, False)])
 def test_a_node_that_is_seldom_seen_gets_the_search_for_modes(labelled, expected):
     rows = {"h": [None, None, "a"], "x": [0, 1, 0], "n": [160, 40, labelled]}
     plan = bn.compile("h in {a, b}; h -> x", rows, weights="n")
-    assert mostly_unknown(plan.model, plan.blocks[0]) == expected
+    assert bool(mostly_unknown(plan.model, plan.blocks[0])) == expected
 
 
 def test_a_missing_count_reaches_a_known_rate_far_above_the_counts_seen():
@@ -78,3 +79,85 @@ def test_an_imputation_prints_on_an_index_of_several_levels():
     index = pd.MultiIndex.from_tuples([("north", 1), ("north", 2), ("south", 1)])
     rows = pd.DataFrame({"a": ["y", "n", None], "b": ["y", "n", "y"]}, index=index)
     assert "south" in repr(bn.fit("a -> b", rows, seed=0).impute(seed=0))
+
+
+def zero_inflated(hours):
+    spec = """p ~ Beta(1, 1); rate ~ Gamma(2, 1)
+        plate row { on ~ Bernoulli(p); k ~ Poisson(rate * hours * on); alarm ~ Bernoulli(0.9 - 0.8 * (k == 0)) }"""
+    rows = {"on": [1, 0, None], "k": [2, 0, None], "hours": [1, 1, hours], "alarm": [1, 0, 1], "n": [50, 50, 40]}
+    return spec, pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize("hours", [10, 100])
+def test_a_grid_grows_to_hold_a_count_that_another_state_could_explain_away(hours):
+    spec, rows = zero_inflated(hours)
+    p = np.linspace(0, 1, 100_001)
+    best = p[np.argmax(p**50 * (1 - p) ** 50 * (0.1 + 0.8 * p) ** 40)]
+    assert bn.estimate(spec, rows, weights="n", seed=0).summary()["estimate"]["p"] == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("call", [bn.fit, bn.estimate])
+def test_a_distant_count_that_every_short_grid_misses_is_refused(call):
+    spec = """p ~ Beta(1, 1)
+        plate r { on ~ Bernoulli(p); j ~ Poisson(2 * on); k ~ Poisson(300 * j); y ~ Bernoulli(0.9 - 0.8*(k == 0)) }"""
+    rows = {"on": [0, None], "j": [0, None], "k": [0, None], "y": [0, 1], "n": [10, 20]}
+    with pytest.raises(LimitError, match="missing counts of 'j', 'k'"):
+        call(spec, rows, weights="n", seed=0)
+
+
+def test_a_distant_component_of_a_continuous_gap_is_not_estimated_away():
+    spec = "p ~ Beta(1, 1); plate row { z ~ Bernoulli(p); x ~ Normal(50 * z, 1); y ~ Bernoulli(logit=x / 10 - 2.5) }"
+    rows = {"z": [0, 0, None], "x": [-1.0, 1.0, None], "y": [0, 0, 1], "n": [10, 10, 40]}
+    with pytest.raises(LimitError, match="could not be integrated out"):
+        bn.estimate(spec, rows, weights="n", seed=0)
+
+
+def test_rows_that_show_a_node_without_its_children_do_not_anchor_its_labels():
+    rows = {"h": ["a", "b", None, None], "x": [None, None, 0, 1], "n": [420, 280, 170, 270]}
+    plan = bn.compile("h -> x", rows, weights="n")
+    assert [node.name for node in mostly_unknown(plan.model, plan.blocks[0])] == ["h"]
+
+
+def test_a_prior_bounds_an_mle_with_gaps_too():
+    spec = "p ~ Uniform(0.1, 0.4); q[z] ~ Beta(1, 1); plate row { z ~ Bernoulli(p); x ~ Bernoulli(q[z]) }"
+    with pytest.warns(Notice, match="edge of the range"):
+        found = bn.estimate(spec, {"z": [1] * 8 + [0, 0, None], "x": [1] * 6 + [0, 0, 0, 1, 1]}, seed=0)
+    assert found.summary()["estimate"]["p"] == pytest.approx(0.4, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_labelled_rows_decide_the_order_of_a_mixture_by_gradient(seed):
+    rng = np.random.default_rng(0)
+    z = np.r_[0, 0, 1, 1, 2, 2, rng.choice(3, 200, p=[0.5, 0.3, 0.2])]
+    rows = {"z": np.where(np.arange(len(z)) < 6, z, np.nan), "k": rng.poisson(np.array([3, 20, 60])[z])}
+    spec = "z in {0, 1, 2}; p ~ Dirichlet(1); r[z] ~ Gamma(1, 0.1); plate row { z ~ Categorical(p); k ~ Poisson(r[z]) }"
+    rates = bn.estimate(spec, rows, seed=seed).summary("r")["estimate"]
+    np.testing.assert_allclose(rates, [rows["k"][z == state].mean() for state in range(3)], rtol=0.03)
+
+
+@pytest.mark.parametrize("known", ["5 * (w == 0)", "5 * shift"])
+def test_em_does_not_drop_a_known_term_that_is_zero_almost_everywhere(known):
+    rng = np.random.default_rng(0)
+    w, x = rng.integers(0, 4, 100) * 1.5, rng.normal(size=100)
+    rows = pd.DataFrame({"x": x, "w": w, "y": 1 + 2 * x + 0.5 * w + 5 * (w == 0) + rng.normal(0, 0.5, 100)})
+    rows.loc[0, "x"] = np.nan
+    spec = f"""m ~ Flat(); a ~ Flat(); b ~ Flat(); c ~ Flat(); s ~ HalfNormal(5); t ~ HalfNormal(5)
+        plate row {{ shift = w == 0; x ~ Normal(m, t); y ~ Normal(a + b * x + c * w + {known}, s) }}"""
+    found = bn.estimate(spec, rows, seed=0).summary()["estimate"]
+    least_squares = np.linalg.lstsq(np.c_[np.ones(100), x, w][1:], (rows["y"] - 5 * (w == 0))[1:])[0]
+    np.testing.assert_allclose(found[["a", "b", "c"]], least_squares, atol=0.02)  # one row in a hundred differs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_mle_takes_the_labelling_that_the_prior_means(seed):
+    spec = "hidden k in {ill, well}; k -> x, y, z; theta_x[k] ~ Beta({well: 1, ill: 20}[k], {well: 20, ill: 1}[k])"
+    assert bn.estimate(spec, VOTES, weights="n", seed=seed).query("k").probability["ill"] == pytest.approx(
+        0.2, abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("call", [bn.fit, bn.estimate])
+def test_a_child_with_no_data_that_relies_on_the_labels_draws_a_notice(call):
+    spec = "hidden k in {a, b}; k -> x, y, z; plate row { t ~ Bernoulli({a: 0.1, b: 0.9}[k]) }"
+    with pytest.warns(Notice, match="'t' tells the states of the hidden 'k' apart"):
+        call(spec, VOTES.assign(t=np.nan), weights="n", seed=0)
