@@ -216,6 +216,15 @@ def test_gaps_that_cannot_be_filled_are_refused(spec, data, message):
         bn.fit(spec, data, "n" if "n" in data else None)
 
 
+@pytest.fixture
+def as_in_a_terminal():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("as_in_a_terminal")
 def test_ctrl_c_stops_a_long_run_and_returns_nothing(monkeypatch):
     bn.fit("a -> b", MP, seed=0)
     monkeypatch.setattr(gibbs, "WARM_UP", 10**10)
