@@ -77,9 +77,11 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
         too_short = settings.total < 2.5 * LEAST_ESS and not samples.diagnostics.divergences
         if samples.diagnostics.ok or too_short or 5 * steps * sum(a.size for a in arrays.values()) > _MOST_WORK:
             break
-        arrays |= {
-            data: best_centring(model, model.variables[name], samples.values) for name, data in lowered.centring.items()
-        }
+        # Any centring leaves a funnel where the scale nears 0, so a run that only diverged goes on with none.
+        mixed = not replace(samples.diagnostics, divergences=0, findings=()).problems
+        for name, data in lowered.centring.items():
+            degrees = best_centring(model, model.variables[name], samples.values)
+            arrays[data] = np.zeros_like(degrees) if mixed else degrees
     best = min(reversed(tried), key=lambda samples: _badness(samples.diagnostics))
     explained = _explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
     return _with_tables(model, replace(best, diagnostics=explained + Diagnostics(notes=notes)), pooled, settings)
