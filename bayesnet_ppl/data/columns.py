@@ -207,9 +207,12 @@ def typed(series: pd.Series) -> pd.Series:
     [1152921504606846977, <NA>]
     """
     kind = pd.api.types.infer_dtype(series)
+    if kind == "decimal":
+        numbers = [None if pd.isna(cell) else as_label(cell) for cell in series]
+        return typed(pd.Series(numbers, series.index, object, series.name))
     if kind in ("integer", "integer-na") and 2**53 < max(map(abs, series.dropna()), default=0) < 2**63:
         return series.astype("Int64")
-    return series.astype("Float64") if kind == "decimal" else series.infer_objects()
+    return series.infer_objects()
 
 
 def _spellings(states: Labels) -> dict[str, int]:

@@ -26,7 +26,7 @@ def as_label(value: Any) -> Label:
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
     elif isinstance(value, Decimal):
-        value = float(value)
+        value = int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     return value if type(value) in (bool, int) else str(value)

@@ -287,3 +287,8 @@ def test_decimals_in_a_frame_are_numbers():
 
 def test_a_name_in_the_index_is_pointed_out():
     assert "reset_index()" in Table.of(FRAME.set_index("mode")).suggestion("mode")
+
+
+def test_whole_decimals_too_long_for_a_float_stay_apart():
+    column = Table.of(pd.DataFrame({"id": [Decimal(2**60), None, Decimal(2**60 + 1)]}))["id"]
+    assert column.labels == (2**60, 2**60 + 1)
