@@ -13,18 +13,18 @@ from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, listing, nearest, notify
 
 type Interventions = str | Mapping[str, Any] | None
-type Marks = str | dict[str, str | None] | None
+type InterventionMarks = str | dict[str, str | None] | None
 """How interventions were given, without the rows: a column, or by node a column, with None for a mask."""
 
 
-def marks_of(interventions: Interventions) -> Marks:
+def marks_of(interventions: Interventions) -> InterventionMarks:
     """What a fit remembers of its interventions, for `update`."""
     if isinstance(interventions, Mapping):
         return {node: flags if isinstance(flags, str) else None for node, flags in interventions.items()} or None
     return interventions
 
 
-def marked_again(marks: Marks, names: Collection[str]) -> Interventions:
+def marked_again(marks: InterventionMarks, names: Collection[str]) -> Interventions:
     """The interventions of new rows with these columns, and a notice of those that the rows cannot show."""
     remedy = "Pass interventions= if that is wrong, or interventions={} to confirm it."
     if isinstance(marks, dict):

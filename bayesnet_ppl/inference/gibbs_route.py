@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
 from bayesnet_ppl.compiler.gaps_grids import check_draws
-from bayesnet_ppl.errors import listing, notify
+from bayesnet_ppl.errors import listing
 from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from bayesnet_ppl.inference.gibbs import sample_tables
 from bayesnet_ppl.inference.hidden import Relabelling, aligned, mostly_unknown, relabellings
-from bayesnet_ppl.inference.hidden_labels import label_doubts, label_notes
+from bayesnet_ppl.inference.hidden_labels import label_notes
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.seeds import generator
 from bayesnet_ppl.model.model import Model
@@ -39,9 +39,7 @@ def sample_gibbs(model: Model, block: Block, settings: Settings) -> Samples:
     values = reader.values(run.draws)
     if block.cases[0].grids:
         check_draws(model, block.tangles, block.cases, values)
-    for doubt in (doubts := label_doubts(model, block, reader.symmetries or ())):
-        notify(doubt)
-    notes = label_notes(model, block, reader.symmetries or ()) + doubts
+    notes = label_notes(model, block, reader.symmetries or ())
     if run.thin > 1:
         names = listing((variable.name for variable in block.parameters), 4, quote=False)
         notes += (f"Gibbs kept one sweep in {run.thin:,} for {names}, since successive sweeps were much alike.",)

@@ -95,7 +95,7 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
     if not hidden:
         return []
     point = first_point(block, values)
-    density, found = log_densities(model, block, point), []
+    density, found = np.concatenate(log_densities(model, block, point)), []
     for node in hidden:
         candidate = renaming(model, block, node)
         kinds = list(candidate.kinds)
@@ -103,7 +103,8 @@ def relabellings(model: Model, block: Block, values: Values) -> list[Relabelling
             for other in sorted(set(kinds[:state])):
                 order = list(range(len(kinds)))
                 order[state], order[other] = other, state
-                if np.allclose(log_densities(model, block, candidate.permuted(point, order)), density, 1e-11, 1e-8):
+                swapped = np.concatenate(log_densities(model, block, candidate.permuted(point, order)))
+                if np.allclose(swapped, density, 1e-11, 1e-8):
                     kinds[state] = other
                     break
         if len(set(kinds)) < len(kinds):
@@ -158,19 +159,20 @@ def _inward(variable: Variable, value: np.ndarray) -> np.ndarray:
     return 0.9 * value + 0.1 / (value.shape[-1] if variable.event else 2)
 
 
-def log_densities(model: Model, block: Block, point: Values) -> tuple[float, float]:
-    """The block's log likelihood and log prior at one point."""
+def log_densities(model: Model, block: Block, point: Values) -> tuple[list[float], list[float]]:
+    """The terms of the block's log likelihood and of its log prior. In a sum, an infinite one would hide the rest."""
     scope = FilledScope(model, with_group_gaps(block.cases, point))
     tangled = {node.variable.name for cases in block.cases for node in cases.nodes}
-    totals = [sum(float(cases.log_likelihoods(point, 1)[0]) for cases in block.cases), 0.0]
+    likelihood, prior = [float(cases.log_likelihoods(point, 1)[0]) for cases in block.cases], list[float]()
     for variable in (v for v in (*block.parameters, *block.nodes) if v.name not in tangled):
         if variable.is_parameter:
             there, value = scope.over(variable), point[variable.name]
         else:
             members = model.scored(variable)
             there, value = scope.moved(variable.plate, members, {}), model.values(variable)[members]
-        totals[variable.is_parameter] += np.sum(variable.distribution.log_density(value, there.arguments(variable)))
-    return totals[0], totals[1]
+        term = float(np.sum(variable.distribution.log_density(value, there.arguments(variable))))
+        (prior if variable.is_parameter else likelihood).append(term)
+    return likelihood, prior
 
 
 def aligned(values: Values, symmetries: Sequence[Relabelling]) -> dict[str, np.ndarray]:

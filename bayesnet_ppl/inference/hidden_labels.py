@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesnet_ppl.compiler.blocks import Block
-from bayesnet_ppl.errors import listing
+from bayesnet_ppl.errors import listing, notify
 from bayesnet_ppl.inference.hidden import (
     Relabelling,
     aligned,
@@ -30,26 +30,28 @@ def labelled(model: Model, block: Block, values: Values) -> tuple[dict[str, np.n
         return dict(values), ()
     values = _as_the_prior_means(model, block, values)
     symmetries = relabellings(model, block, values)
-    return aligned(values, symmetries), label_doubts(model, block, symmetries)
+    return aligned(values, symmetries), _doubts(model, block, symmetries)
 
 
 def _as_the_prior_means(model: Model, block: Block, values: Values) -> Values:
     """One draw, relabelled for as long as a swap of two hidden states keeps its likelihood and raises its prior."""
     point = first_point(block, values)
-    likelihood, prior = log_densities(model, block, point)
+    likelihood, prior = map(sum, log_densities(model, block, point))
     for node in hidden_nodes(model, block):
         candidate = renaming(model, block, node)
         for order in swaps(candidate.kinds, alike=False):
-            other_likelihood, other_prior = log_densities(model, block, candidate.permuted(point, order))
+            other_likelihood, other_prior = map(sum, log_densities(model, block, candidate.permuted(point, order)))
             if np.isclose(other_likelihood, likelihood, 1e-11, 1e-8) and other_prior > prior + 1e-6:
                 return _as_the_prior_means(model, block, candidate.permuted(values, order))
     return values
 
 
 def label_notes(model: Model, block: Block, symmetries: Sequence[Relabelling]) -> tuple[str, ...]:
-    """What was done about the labels of each hidden node."""
+    """What was done about the labels of each hidden node in a fit, and any doubts, which are also given as notices."""
+    for doubt in (doubts := _doubts(model, block, symmetries)):
+        notify(doubt)
     symmetric = {symmetry.node for symmetry in symmetries}
-    return tuple(
+    done = tuple(
         f"The states of the hidden {node.name!r} are interchangeable, so their labels were aligned across draws and "
         "chains. Read what a state means from its children's parameters, not from its name."
         if node.name in symmetric
@@ -57,9 +59,10 @@ def label_notes(model: Model, block: Block, symmetries: Sequence[Relabelling]) -
         "labels were left as they are. If its states look alike in the summary, the draws have switched labels."
         for node in hidden_nodes(model, block)
     )
+    return done + doubts
 
 
-def label_doubts(model: Model, block: Block, symmetries: Sequence[Relabelling]) -> tuple[str, ...]:
+def _doubts(model: Model, block: Block, symmetries: Sequence[Relabelling]) -> tuple[str, ...]:
     """A child with no data, whose spec gives meaning to states that the data leaves in an arbitrary order."""
     inside, doubts = {variable.name for variable in (*block.nodes, *block.parameters)}, []
     for node in (symmetry.node for symmetry in symmetries):

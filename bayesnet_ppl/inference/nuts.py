@@ -21,11 +21,11 @@ from bayesnet_ppl.compiler.gaps_grids import check_draws
 from bayesnet_ppl.compiler.lowering import Lowered, for_sampler
 from bayesnet_ppl.conjugate.pooled import PooledTable, pooled_tables
 from bayesnet_ppl.display.progress import progress_bar
-from bayesnet_ppl.errors import MethodError, listing, notify
+from bayesnet_ppl.errors import MethodError, listing
 from bayesnet_ppl.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from bayesnet_ppl.inference.gibbs import RIVAL_MODE_GAP
 from bayesnet_ppl.inference.hidden import aligned, mostly_unknown, relabellings
-from bayesnet_ppl.inference.hidden_labels import label_doubts, label_notes
+from bayesnet_ppl.inference.hidden_labels import label_notes
 from bayesnet_ppl.inference.samples import Samples, Settings
 from bayesnet_ppl.inference.seeds import generator, stream
 from bayesnet_ppl.model.model import Model
@@ -78,10 +78,12 @@ def sample_nuts(model: Model, blocks: Sequence[Block], settings: Settings) -> Sa
         if samples.diagnostics.ok or too_short or 5 * steps * sum(a.size for a in arrays.values()) > _MOST_WORK:
             break
         # Any centring leaves a funnel where the scale nears 0, so a run that only diverged goes on with none.
-        mixed = not replace(samples.diagnostics, divergences=0, findings=()).problems
+        only_diverged = not replace(samples.diagnostics, divergences=0, findings=()).problems
         for name, data in lowered.centring.items():
-            degrees = best_centring(model, model.variables[name], samples.values)
-            arrays[data] = np.zeros_like(degrees) if mixed else degrees
+            if only_diverged:
+                arrays[data] = np.zeros_like(arrays[data])
+            else:
+                arrays[data] = best_centring(model, model.variables[name], samples.values)
     best = min(reversed(tried), key=lambda samples: _badness(samples.diagnostics))
     explained = _explained(model, best, _ATTEMPTS[[run is best for run in tried].index(True)], lowered)
     return _with_tables(model, replace(best, diagnostics=explained + Diagnostics(notes=notes)), pooled, settings)
@@ -207,9 +209,7 @@ def _samples(
     for block in (block for block in blocks if block.tangles):
         check_draws(model, block.tangles, block.cases, values)
         values = aligned(values, symmetries := relabellings(model, block, values))
-        for doubt in (doubts := label_doubts(model, block, symmetries)):
-            notify(doubt)
-        notes += label_notes(model, block, symmetries) + doubts
+        notes += label_notes(model, block, symmetries)
     statistics = {ours: trace.sample_stats[theirs].to_numpy()[:, ::thin] for theirs, ours in _STATISTICS.items()}
     diverging = trace.sample_stats["diverging"].to_numpy().reshape(settings.chains, settings.draws, thin)
     statistics["diverging"] = diverging.any(axis=2)  # thinning must not hide a divergence

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesnet_ppl.data.interventions import Interventions, Marks, intervened_rows, marked_again, marks_of
+from bayesnet_ppl.data.interventions import InterventionMarks, Interventions, intervened_rows, marked_again, marks_of
 from bayesnet_ppl.data.tables import Table
 from bayesnet_ppl.errors import DataError, notify
 
@@ -33,7 +33,7 @@ class Dataset:
 
     batches: Mapping[str, Batch]
     weights_name: str | None = None
-    marks: Marks = None
+    marks: InterventionMarks = None
 
     @classmethod
     def of(
